@@ -1,0 +1,1 @@
+"""Real-time anomaly masks and vehicle re-identification for ROS 2."""

@@ -1,0 +1,1 @@
+"""Camera frames: encodings, geometry, and reading images, videos and bags."""

@@ -1,0 +1,39 @@
+"""The frame that every source gives, and the size limit they share."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+from lucc_perception.errors import FrameError
+
+Array = NDArray[Any]
+
+MAX_PIXELS = 8192 * 8192
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One picture and where it came from."""
+
+    image: Array  # height x width x 3, uint8, BGR
+    camera: str  # a topic, or the stem of a video; empty for an independent photo
+    index: int  # position in its camera, from 0, counting broken frames
+    name: str  # unique in its source and safe as a file stem
+    stamp_ns: int | None = None
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """A part of a source that could not be read."""
+
+    name: str
+    reason: str
+
+
+def check_size(width: int, height: int) -> None:
+    """Refuse an empty or oversized frame before memory is spent on it."""
+    if width <= 0 or height <= 0:
+        raise FrameError(f"the frame is empty ({width}x{height})")
+    if width * height > MAX_PIXELS:
+        raise FrameError(f"{width}x{height} is over the limit of {MAX_PIXELS:,} pixels")

@@ -1,0 +1,63 @@
+"""Where weights and backbones are found, and what a weights file says of itself."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+
+from lucc_perception.errors import LuccError, first_line
+
+SHIPPED_WEIGHTS = Path(__file__).parent / "weights"
+WEIGHTS_FORMAT = 1
+METADATA_KEY = "lucc_perception"
+
+
+@dataclass(frozen=True)
+class ModelStore:
+    """A folder of trained weights, and optionally a folder of backbones to use off line."""
+
+    weights: Path = SHIPPED_WEIGHTS
+    backbones: Path | None = None
+
+    def path(self, stage: str) -> Path:
+        """Return the weights file of a stage."""
+        return self.weights / f"{stage}.safetensors"
+
+    def backbone(self, name: str) -> str:
+        """Turn a Hugging Face name into what the loader takes."""
+        if self.backbones is None or Path(name).is_absolute():
+            return name
+        if not (self.backbones / name).is_dir():
+            raise LuccError(f"{self.backbones / name}: no such backbone folder")
+        return str(self.backbones / name)
+
+    def describe(self, stage: str) -> dict[str, Any]:
+        """Return the metadata of a stage's weights, without importing torch."""
+        path = self.path(stage)
+        if not path.is_file():
+            raise LuccError(f"{path}: no such weights file")
+        try:
+            with safe_open(path, framework="numpy") as file:
+                info: dict[str, Any] = json.loads((file.metadata() or {})[METADATA_KEY])
+        except (SafetensorError, OSError, ValueError) as error:
+            raise LuccError(f"{path}: unreadable weights: {first_line(error)}") from error
+        except KeyError as error:
+            raise LuccError(f"{path}: these weights were not made by `lucc train`") from error
+        if info["format"] > WEIGHTS_FORMAT:
+            raise LuccError(f"{path}: weights format {info['format']} needs a newer release")
+        if info["stage"] != stage:
+            raise LuccError(f"{path}: holds {info['stage']} weights, not {stage} weights")
+        return info
+
+    def digest(self, stage: str) -> str:
+        """Identify a stage's weights, after checking that they suit the stages before them."""
+        for earlier, expected in self.describe(stage).get("trained_with", {}).items():
+            if self.digest(earlier) != expected:
+                raise LuccError(
+                    f"{self.path(stage)}: trained with other {earlier} weights than those "
+                    f"beside it; run `lucc train {stage}` again"
+                )
+        return hashlib.sha256(self.path(stage).read_bytes()).hexdigest()[:16]
