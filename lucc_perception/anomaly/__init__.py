@@ -1,0 +1,1 @@
+"""Frames in; anomaly scores, masks and regions out."""

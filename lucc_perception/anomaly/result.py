@@ -1,0 +1,68 @@
+"""What the anomaly pipeline finds in one frame."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from lucc_perception.frames.frame import Array
+from lucc_perception.frames.geometry import Fit
+
+
+@dataclass(frozen=True)
+class Region:
+    """A connected part of the mask, in source pixels."""
+
+    left: int
+    top: int
+    width: int
+    height: int
+    area: int
+    score: float  # the highest inside it
+
+
+@dataclass(frozen=True)
+class AnomalyResult:
+    """Maps come at the source's size, and each is enlarged only when it is asked for."""
+
+    outputs: Mapping[str, Array]  # as the engines gave them
+    fit: Fit
+    threshold: float
+
+    @cached_property
+    def score(self) -> Array:
+        """Return float32 scores in [0, 1]."""
+        score = self.fit.to_source(self.outputs["score"])
+        return np.clip(score, 0, 1, out=score)  # interpolation can round past the ends
+
+    @cached_property
+    def mask(self) -> Array:
+        """Return 255 where the score reaches the threshold, and 0 elsewhere."""
+        return (self.score >= self.threshold).view(np.uint8) * np.uint8(255)
+
+    @cached_property
+    def regions(self) -> list[Region]:
+        """Return the mask's connected parts, the largest first."""
+        left, top, width, height = cv2.boundingRect(self.mask)
+        if not width:
+            return []
+        window = np.s_[top : top + height, left : left + width]
+        count, parts, stats, _ = cv2.connectedComponentsWithStats(self.mask[window])
+        inside, peaks = parts > 0, np.zeros(count, np.float32)
+        np.maximum.at(peaks, parts[inside], self.score[window][inside])
+        regions = [
+            Region(left + x, top + y, w, h, area, round(peak, 4))
+            for (x, y, w, h, area), peak in zip(stats[1:].tolist(), peaks[1:].tolist(), strict=True)
+        ]
+        return sorted(regions, key=lambda region: -region.area)
+
+    def image(self, name: str) -> Array:
+        """Return bytes: `labels` as class numbers, `synthesis` as BGR, other maps times 255."""
+        values = self.outputs[name]
+        if name == "labels":
+            return self.fit.to_source(values.astype(np.uint8), smooth=False)
+        return self.fit.to_source(
+            cv2.convertScaleAbs(values, alpha=1 if name == "synthesis" else 255)
+        )

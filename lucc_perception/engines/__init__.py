@@ -1,0 +1,1 @@
+"""One engine interface, with TensorRT, OpenVINO and PyTorch behind it."""

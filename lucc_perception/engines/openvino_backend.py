@@ -1,0 +1,69 @@
+"""OpenVINO on the CPU."""
+
+import importlib
+import io
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from lucc_perception.engines.interface import Engine, Tensors
+from lucc_perception.frames.frame import Array
+
+_CONFIG = {"PERFORMANCE_HINT": "LATENCY", "ENABLE_CPU_PINNING": False}
+
+
+def import_openvino() -> Any:
+    """Import OpenVINO without its model converter, which reports usage over the network."""
+    sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
+    return importlib.import_module("openvino")
+
+
+class OpenVinoEngine(Engine):
+    """Each graph reads its inputs in place from the graphs before it."""
+
+    def __init__(self, models: Mapping[str, Any], max_batch: int) -> None:
+        super().__init__(list(models), max_batch)
+        self._requests = [(model, model.create_infer_request()) for model in models.values()]
+
+    def _execute(self, inputs: Tensors, outputs: Sequence[str]) -> dict[str, Array]:
+        tensors = dict(inputs)
+        for model, request in self._requests:
+            given = {
+                port: tensors[next(iter(port.names & tensors.keys()))] for port in model.inputs
+            }
+            results = request.infer(given, share_inputs=True, share_outputs=True)
+            tensors.update({name: results[port] for port in model.outputs for name in port.names})
+        return {name: tensors[name].copy() for name in outputs}
+
+    def close(self) -> None:
+        """Drop the compiled models."""
+        self._requests.clear()
+
+
+class OpenVinoCompiler:
+    """Compiles for this processor, in bfloat16 where it has that."""
+
+    half = False
+
+    def __init__(self) -> None:
+        openvino = import_openvino()
+        self._core = openvino.Core()
+        processor = self._core.get_property("CPU", "FULL_DEVICE_NAME").strip()
+        precision = self._core.get_property("CPU", "INFERENCE_PRECISION_HINT").get_type_name()
+        self.identity = f"OpenVINO {openvino.__version__.split('-')[0]}, {processor}, {precision}"
+
+    def compile(self, onnx: bytes, max_batch: int) -> bytes:
+        """Return a serialised engine. A dynamic batch needs no bound here."""
+        del max_batch
+        stream = io.BytesIO()
+        self._core.compile_model(self._core.read_model(onnx), "CPU", _CONFIG).export_model(stream)
+        return stream.getvalue()
+
+    def load(self, graphs: Mapping[str, bytes], outputs: Sequence[str], max_batch: int) -> Engine:
+        """Chain serialised engines. Every output is in host memory already."""
+        del outputs
+        models = {
+            stage: self._core.import_model(io.BytesIO(graph), "CPU", _CONFIG)
+            for stage, graph in graphs.items()
+        }
+        return OpenVinoEngine(models, max_batch)

@@ -1,0 +1,1 @@
+"""The torch modules, their weights and their export to ONNX."""

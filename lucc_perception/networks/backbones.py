@@ -1,0 +1,77 @@
+"""Pretrained backbones, and the colour normalisation that they expect."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+from torch import Tensor, nn
+
+from lucc_perception.errors import LuccError, first_line
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+
+
+def load_pretrained(source: str, **options: Any) -> Any:
+    """Load a frozen timm model by Hugging Face name or from a folder."""
+    # timm warns of the classifier that we drop on purpose.
+    logging.getLogger("timm").setLevel(logging.ERROR)
+    prefix = "local-dir" if Path(source).is_dir() else "hf-hub"
+    try:
+        model = timm.create_model(f"{prefix}:{source}", pretrained=True, **options)
+    except Exception as error:  # the hub, HTTP and torch each have errors of their own
+        raise LuccError(f"cannot load the backbone {source}: {first_line(error)}") from error
+    return model.eval().requires_grad_(False)
+
+
+class Normalise(nn.Module):
+    """Camera pixels to network input."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(
+        self, mean: Sequence[float] = IMAGENET_MEAN, std: Sequence[float] = IMAGENET_STD
+    ) -> None:
+        super().__init__()
+        for name, values in (("mean", mean), ("std", std)):
+            self.register_buffer(name, 255.0 * torch.tensor(values).view(3, 1, 1), persistent=False)
+
+    def forward(self, image: Tensor) -> Tensor:
+        """B x H x W x 3 BGR in 0..255 -> B x 3 x H x W normalised RGB."""
+        blue, green, red = image.to(self.mean.dtype).unbind(3)
+        return (torch.stack([red, green, blue], 1) - self.mean) / self.std
+
+    def undo(self, image: Tensor) -> Tensor:
+        """Invert `forward`, to floats in 0..255."""
+        red, green, blue = (image * self.std + self.mean).clamp(0, 255).unbind(1)
+        return torch.stack([blue, green, red], 3)
+
+
+class PatchFeatures(nn.Module):
+    """A frozen vision transformer at one input size, tapped at several blocks."""
+
+    def __init__(self, source: str, size: tuple[int, int], taps: tuple[int, ...]) -> None:
+        super().__init__()
+        self.transformer = load_pretrained(source)
+        self.transformer.set_input_size((size[1], size[0]))
+        self.taps = list(taps)
+
+    def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        """B x 3 x H x W normalised -> B x H/14 x W/14 x C patches and the B x C class token.
+
+        C is the transformer's width times the number of taps.
+        """
+        taps = self.transformer.forward_intermediates(
+            image,
+            indices=self.taps,
+            return_prefix_tokens=True,
+            norm=True,
+            output_fmt="NLC",
+            intermediates_only=True,
+        )
+        patches, prefixes = (torch.cat(tokens, 2) for tokens in zip(*taps, strict=True))
+        return patches.unflatten(1, self.transformer.patch_embed.grid_size), prefixes[:, 0]

@@ -1,0 +1,56 @@
+import os
+import random
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from lucc_perception.engines.loading import has_nvidia_gpu
+
+ROOT = Path(__file__).parent.parent
+SHARED_DATA = ROOT.parent / "shared" / "data"
+
+# Set before any ROS process starts: no test may reach another machine or a user's own nodes.
+os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+os.environ["ROS_LOCALHOST_ONLY"] = "1" if os.environ.get("ROS_DISTRO") == "humble" else "0"
+os.environ["ROS_DOMAIN_ID"] = str(random.SystemRandom().randrange(40, 100))
+os.environ["RMW_IMPLEMENTATION"] = "rmw_fastrtps_cpp"
+os.environ["FASTRTPS_DEFAULT_PROFILES_FILE"] = str(ROOT / "config" / "fastdds_loopback.xml")
+for peers in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", "FASTDDS_DEFAULT_PROFILES_FILE"):
+    os.environ.pop(peers, None)
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("quick")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not has_nvidia_gpu():
+        pytest.skip("needs an NVIDIA GPU")
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    if not SHARED_DATA.is_dir():
+        pytest.skip("the validation data is not beside this checkout")
+    return SHARED_DATA
+
+
+@pytest.fixture
+def lucc(capsys):
+    """Run the command in this process; return its status, output and messages."""
+    from lucc_perception.cli.main import main  # noqa: PLC0415
+
+    def run(*arguments):
+        status = main([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def peer():
+    from ros import Peer  # noqa: PLC0415 (skips where there is no rclpy)
+
+    peer = Peer()
+    yield peer
+    peer.close()
