@@ -1,0 +1,24 @@
+"""Drawing an anomaly mask over its frame."""
+
+import cv2
+import numpy as np
+
+from lucc_perception.frames.frame import Array
+
+_OUTLINE = (0, 255, 255)
+# Half the pixel and half pure red, as one affine colour transform.
+_TINT = np.hstack([np.eye(3) * 0.5, [[0], [0], [127.5]]])
+
+
+def draw_anomalies(image: Array, mask: Array) -> Array:
+    """Return a copy of a BGR image with the mask in red and outlined."""
+    overlay = image.copy()
+    left, top, width, height = cv2.boundingRect(mask)
+    if width:
+        window = np.s_[top : top + height, left : left + width]
+        overlay[window] = cv2.copyTo(
+            cv2.transform(image[window], _TINT), mask[window], image[window].copy()
+        )
+        outlines, _ = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+        cv2.drawContours(overlay, outlines, -1, _OUTLINE, max(image.shape[1] // 800, 1))
+    return overlay

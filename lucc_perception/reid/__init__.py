@@ -1,0 +1,1 @@
+"""Frames in, identified vehicles out: detection, tracks, embeddings and the gallery."""

@@ -1,0 +1,73 @@
+"""Vehicle crops in; embeddings, orientations and keypoints out."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lucc_perception.engines.interface import Model, Tensors
+from lucc_perception.engines.loading import load_model
+from lucc_perception.engines.probe import probe_image
+from lucc_perception.frames.frame import Array
+from lucc_perception.frames.geometry import resize_image, size_of
+from lucc_perception.frames.keypoints import CROP_SIDE
+from lucc_perception.model_store import ModelStore
+from lucc_perception.settings import EngineSettings
+
+if TYPE_CHECKING:
+    from lucc_perception.networks.stage import Stage
+
+STAGES = ("keypoints", "embedding")
+OUTPUTS = ("embedding", "orientation", "keypoints")
+MAX_BATCH = 16
+_SIZE = (CROP_SIDE, CROP_SIDE)
+
+
+@dataclass(frozen=True)
+class Appearance:
+    """One crop's description."""
+
+    embedding: Array  # of unit length
+    orientation: int
+    keypoints: Array  # 20 x 3: x and y in the crop's pixels, and confidence
+
+
+def aaver_model(store: ModelStore) -> Model:
+    """Describe the two graphs."""
+
+    def load() -> Sequence["Stage"]:
+        from lucc_perception.networks.aaver import load_aaver  # noqa: PLC0415 (imports torch)
+
+        return load_aaver(store)
+
+    def probe() -> Tensors:
+        return {"image": np.stack([probe_image(_SIZE, seed) for seed in range(3)])}
+
+    return Model(STAGES, store.digest("embedding"), OUTPUTS, load, probe, MAX_BATCH)
+
+
+class Embedder:
+    """Embeddings compare only between embedders with the same `weights_id`."""
+
+    def __init__(self, settings: EngineSettings | None = None) -> None:
+        settings = settings or EngineSettings()
+        self.loaded = load_model(aaver_model(settings.store), settings.backend)
+        self.weights_id = self.loaded.model.fingerprint
+
+    def embed(self, crops: Iterable[Array]) -> list[Appearance]:
+        """Describe BGR crops of any sizes, holding one batch of them at a time."""
+        found, waiting = [], iter(crops)
+        while batch := list(islice(waiting, MAX_BATCH)):
+            images = np.stack([resize_image(crop, _SIZE) for crop in batch])
+            outputs = self.loaded.engine.run({"image": images}, OUTPUTS).values()
+            for crop, embedding, orientation, keypoints in zip(batch, *outputs, strict=True):
+                scale = np.array([*size_of(crop), 1], np.float32)
+                unit = embedding / np.linalg.norm(embedding)  # low precision leaves it a little off
+                found.append(Appearance(unit, int(orientation.argmax()), keypoints * scale))
+        return found
+
+    def close(self) -> None:
+        """Free the engines."""
+        self.loaded.engine.close()

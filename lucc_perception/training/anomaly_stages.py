@@ -1,0 +1,187 @@
+"""Training SynBoost's stages, one after the other."""
+
+import logging
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from lucc_perception.frames.frame import Array
+from lucc_perception.frames.labels import CLASSES, IGNORE
+from lucc_perception.model_store import ModelStore
+from lucc_perception.networks.backbones import Normalise
+from lucc_perception.networks.dissimilarity import Dissimilarity, ensemble_members
+from lucc_perception.networks.segmentation import TAPS, SegmentationHead, shrink, uncertainty
+from lucc_perception.networks.stage import run_stages
+from lucc_perception.networks.synboost import load_segmentation_head, load_synthesis
+from lucc_perception.networks.synthesis import Painter, PyramidEncoder, perceptual_difference
+from lucc_perception.networks.weights import save_weights
+from lucc_perception.training import cityscapes
+from lucc_perception.training.anomaly_losses import anomaly_loss, look_up, swap_class
+from lucc_perception.training.anomaly_samples import SceneRecipe, scene_samples
+from lucc_perception.training.ensemble import fit_ensemble
+from lucc_perception.training.loop import Schedule, epoch_rows, fit, new_schedule
+from lucc_perception.training.sample_cache import (
+    Batch,
+    SampleCache,
+    cached_samples,
+    training_device,
+)
+
+logger = logging.getLogger(__name__)
+
+BATCH = 8
+SWAP_SHARE = 0.08
+HELD_OUT_SHARE = 0.075
+
+
+def _small(batch: Batch) -> Tensor:
+    small = shrink(Normalise().to(training_device())(batch["image"]))
+    return small.contiguous(memory_format=torch.channels_last)
+
+
+def _dissimilarity_logits(network: Dissimilarity, batch: Batch) -> Tensor:
+    pairs = [batch[name].permute(0, 3, 1, 2) for name in network.inputs[-3:]]
+    maps = batch["maps"].permute(0, 3, 1, 2)
+    return network.logits(batch["features"], batch["labels"], maps, pairs)
+
+
+@dataclass(frozen=True)
+class AnomalyTrainer:
+    """Trains into `store`, and keeps caches and checkpoints in `work`."""
+
+    cityscapes: Path
+    coco: Path
+    store: ModelStore
+    work: Path
+    samples: int
+    seed: int
+    backbone: str
+    encoder: str
+
+    def _recipe(self, split: str) -> SceneRecipe:
+        count = (
+            self.samples if split == "train" else max(round(self.samples * HELD_OUT_SHARE), BATCH)
+        )
+        backbone = self.store.backbone(self.backbone)
+        return SceneRecipe(self.cityscapes, self.coco, split, count, self.seed, backbone, TAPS)
+
+    @cached_property
+    def _scenes(self) -> SampleCache:
+        return scene_samples(self._recipe("train"), self.work)
+
+    @cached_property
+    def _label_counts(self) -> Array:
+        """Count each class in each scene. Pasted pixels and COCO photos have no class."""
+        labels = cityscapes.TRAIN_LABEL[self._scenes.arrays["ids"][:, ::8, ::8]]
+        return np.stack([np.bincount(x.ravel(), minlength=256)[: len(CLASSES)] for x in labels])
+
+    def _street_batch(self, step: int, *names: str) -> Batch:
+        streets = np.flatnonzero(self._label_counts.sum(1))
+        batch = self._scenes.batch(
+            epoch_rows(streets, BATCH, step, self.seed), "image", "ids", *names
+        )
+        return batch | {"labels": look_up(cityscapes.TRAIN_LABEL, batch["ids"], 4)}
+
+    def _schedule(self, epochs: float, learning_rate: float) -> Schedule:
+        return new_schedule(epochs * self.samples / BATCH, learning_rate, self.seed)
+
+    def segmentation(self, epochs: float) -> None:
+        """Train the segmentation head on the street labels."""
+        feature_width = self._scenes.arrays["features"].shape[-1]
+        shares = self._label_counts.sum(0) / self._label_counts.sum()
+        rarity = torch.tensor((shares + 0.002) ** -0.35, dtype=torch.float32).to(training_device())
+        schedule, head = self._schedule(epochs, 4e-3), SegmentationHead(feature_width)
+
+        def loss_at(step: int, _: np.random.Generator) -> Tensor:
+            batch = self._street_batch(step, "features")
+            logits = head(batch["features"], _small(batch))
+            return functional.cross_entropy(
+                logits, batch["labels"].long(), rarity, ignore_index=IGNORE
+            )
+
+        fit(head, loss_at, schedule, self.work / "segmentation.pt", vars(self._recipe("train")))
+        info = {"backbone": self.backbone, "taps": TAPS, "feature_width": feature_width}
+        save_weights(head, self.store, "segmentation", **info)
+
+    def synthesis(self, epochs: float) -> None:
+        """Train the painter to redraw a street from its true labels."""
+        encoder = PyramidEncoder(self.store.backbone(self.encoder)).to(training_device())
+        schedule, painter = self._schedule(epochs, 4e-3), Painter()
+
+        def errors(step: int) -> tuple[Tensor, Tensor]:
+            batch = self._street_batch(step)
+            small, drawing = _small(batch), painter(batch["labels"])
+            pixels = functional.avg_pool2d((small - drawing).abs(), 2).mean(1)
+            features = perceptual_difference(encoder(small), encoder(drawing))
+            labelled = batch["labels"] != IGNORE
+            return pixels[labelled], features[labelled]
+
+        def loss_at(step: int, _: np.random.Generator) -> Tensor:
+            pixels, features = errors(step)
+            return pixels.mean() + 0.1 * features.mean()
+
+        recipe = vars(self._recipe("train")) | {"encoder": self.encoder}
+        fit(painter, loss_at, schedule, self.work / "synthesis.pt", recipe)
+        with torch.no_grad():
+            painter.typical_difference.copy_(torch.cat([errors(n)[1] for n in range(8)]).median())
+        save_weights(painter, self.store, "synthesis", backbone=self.encoder)
+
+    def dissimilarity(self, epochs: float) -> None:
+        """Train the third network, then fit the ensemble and threshold on held-out cities."""
+        earlier = {stage: self.store.digest(stage) for stage in ("segmentation", "synthesis")}
+        samples, held_out = (self._compared(split, earlier) for split in ("train", "val"))
+        widths = [samples.arrays[name].shape[-1] // 2 for name in Dissimilarity.inputs[-3:]]
+        schedule = self._schedule(epochs, 3e-3)
+        network = Dissimilarity(samples.arrays["features"].shape[-1], widths)
+
+        def loss_at(step: int, _: np.random.Generator) -> Tensor:
+            batch = samples.batch(epoch_rows(np.arange(len(samples)), BATCH, step, self.seed))
+            return anomaly_loss(_dissimilarity_logits(network, batch)[:, 0], batch["truth"])
+
+        recipe = vars(self._recipe("train")) | earlier
+        fit(network, loss_at, schedule, self.work / "dissimilarity.pt", recipe)
+
+        members = []
+        with torch.no_grad():
+            for row in range(len(held_out)):
+                batch = held_out.batch(range(row, row + 1))
+                logits = _dissimilarity_logits(network, batch)
+                members.append(ensemble_members(logits, batch["maps"].permute(0, 3, 1, 2)).cpu())
+        weights, threshold = fit_ensemble(torch.cat(members).numpy(), held_out.arrays["truth"])
+        logger.info("ensemble weights %s, threshold %.3f", weights.round(3), threshold)
+        network.ensemble.copy_(torch.from_numpy(weights))
+        save_weights(
+            network, self.store, "dissimilarity", trained_with=earlier, threshold=threshold
+        )
+
+    def _compared(self, split: str, earlier: dict[str, str]) -> SampleCache:
+        """Run the first two stages over a split once; channels come last in the cache."""
+        recipe = self._recipe(split)
+        scenes = scene_samples(recipe, self.work)
+        head = load_segmentation_head(self.store).to(training_device())
+        synthesis = load_synthesis(self.store).to(training_device())
+
+        def compute(rows: range) -> Batch:
+            batch = scenes.batch(rows)
+            small = _small(batch)
+            labels, entropy, distance = uncertainty(head(batch["features"], small))
+            truth = look_up(np.arange(256, dtype=np.uint8), batch["ids"], 8)
+            for index, row in enumerate(rows):
+                rng = np.random.default_rng([self.seed, row])
+                if split == "train" and rng.random() < SWAP_SHARE:
+                    swap_class(rng, batch["swappable"][index], labels[index], truth[index])
+            drawn = run_stages([synthesis], {"labels": labels, "small": small})
+            return {
+                "truth": truth,
+                "labels": labels.byte(),
+                "maps": torch.stack([entropy, distance, drawn["perceptual"]], 3),
+            } | {name: drawn[name].permute(0, 2, 3, 1) for name in Dissimilarity.inputs[-3:]}
+
+        folder = self.work / f"compared-{split}"
+        compared = cached_samples(folder, vars(recipe) | earlier, recipe.count, compute)
+        return SampleCache({"features": scenes.arrays["features"]}) | compared

@@ -1,0 +1,1 @@
+"""Rendering vehicles and streets, for training data and test scenes."""
