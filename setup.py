@@ -8,7 +8,7 @@ from setuptools import find_packages, setup
 NAME = "lucc_perception"
 # Building an engine and training need these; running cached engines does not.
 TORCH = ["torch>=2.5", "torchvision", "timm>=1.0.16"]
-EXPORT = [*TORCH, "onnx>=1.17", "onnxscript>=0.5"]
+EXPORT = [*TORCH, "onnx>=1.17", "onnxscript>=0.5", "transformers>=4.52"]
 # The OpenCV of JetPack and ROS is unknown to pip, which would put the wheel in front of it.
 OPENCV = [] if os.environ.get("LUCC_SYSTEM_OPENCV") else ["opencv-python-headless>=4.5"]
 
@@ -25,7 +25,7 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
-    package_data={NAME: ["weights/*.safetensors"]},
+    package_data={NAME: ["weights/*.safetensors", "training/rendering/*.*", "drawing/*.html"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
@@ -36,20 +36,27 @@ setup(
     ],
     install_requires=[
         "av>=14.1",
+        "faiss-cpu",
         "filelock",
+        "jinja2",
+        "mcap",
         "numpy>=1.26",
         *OPENCV,
         "pillow",
         "pyyaml",
         "rosbags>=0.10.11",
         "safetensors",
+        "scipy",
         "tqdm",
+        # What `trackers` needs. It also asks for NumPy 2 and a second OpenCV, though it
+        # works without them, so it is installed apart with --no-deps.
+        *("requests", "rich", "supervision>=0.30"),
         "zstandard",
     ],
     extras_require={
         "tensorrt": [*EXPORT, "pycuda", "tensorrt>=10.3; platform_machine == 'x86_64'"],
         "openvino": [*EXPORT, "openvino>=2025.1"],
-        "train": TORCH,
+        "train": [*TORCH, "moderngl", "trimesh>=4.6"],
         "dev": [
             "hypothesis",
             "mypy",
@@ -65,6 +72,7 @@ setup(
         "console_scripts": [
             f"lucc = {NAME}.cli.main:main",
             f"anomaly_node = {NAME}.nodes.anomaly_node:main",
+            f"reid_node = {NAME}.nodes.reid_node:main",
         ]
     },
 )

@@ -58,6 +58,6 @@ class ModelStore:
             if self.digest(earlier) != expected:
                 raise LuccError(
                     f"{self.path(stage)}: trained with other {earlier} weights than those "
-                    f"beside it; run `lucc train {stage}` again"
+                    f"beside it; train it again"
                 )
         return hashlib.sha256(self.path(stage).read_bytes()).hexdigest()[:16]

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from lucc_perception.errors import LuccError
 from lucc_perception.model_store import SHIPPED_WEIGHTS, ModelStore
@@ -26,7 +26,7 @@ def setting(
 ) -> T:
     """Declare a field. A `live` one may change while a node runs."""
     rules = {"help": help_text, "choices": choices, "limits": limits, "live": live}
-    return cast(T, field(default=default, metadata=rules))
+    return field(default=default, metadata=rules)
 
 
 @dataclass(frozen=True)

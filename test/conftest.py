@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings
 
 from lucc_perception.engines.loading import has_nvidia_gpu
+from lucc_perception.errors import LuccError
 
 ROOT = Path(__file__).parent.parent
 SHARED_DATA = ROOT.parent / "shared" / "data"
@@ -54,3 +55,13 @@ def peer():
     peer = Peer()
     yield peer
     peer.close()
+
+
+@pytest.fixture(scope="session")
+def opengl():
+    from lucc_perception.training.rendering.renderer import Renderer  # noqa: PLC0415
+
+    try:
+        return Renderer()
+    except LuccError as error:
+        pytest.skip(str(error))

@@ -125,3 +125,16 @@ def test_names_never_clash():
     names = unique_names(paths)
     assert len({name.casefold() for name in names}) == len(paths)
     assert names[:2] + names[4:] == ["north_cam.mp4", "south_cam.mp4", "b"]
+
+
+@pytest.mark.parametrize("storage", ["MCAP", "SQLITE3"])
+def test_a_bag_cut_off_mid_write_gives_what_is_there(tmp_path, storage):
+    images = [street(seed=seed) for seed in range(10)]
+    bag = make_bag(tmp_path / "bag", {"/cam": images}, storage)
+    (bag / "metadata.yaml").unlink()
+    file = next(bag.iterdir())
+    file.write_bytes(file.read_bytes()[: file.stat().st_size * 3 // 4])
+    frames, skipped = read(bag)
+    assert len(frames) >= 5
+    assert np.array_equal([frame.image for frame in frames], images[: len(frames)])
+    assert "cut off" in skipped[0]

@@ -9,6 +9,7 @@ import numpy as np
 
 from lucc_perception.frames.frame import Array
 from lucc_perception.frames.geometry import Fit
+from lucc_perception.frames.labels import ROAD
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,13 @@ class Region:
     height: int
     area: int
     score: float  # the highest inside it
+
+    @property
+    def box(self) -> Array:
+        """Return left, top, right and bottom."""
+        return np.array(
+            [self.left, self.top, self.left + self.width, self.top + self.height], float
+        )
 
 
 @dataclass(frozen=True)
@@ -51,12 +59,17 @@ class AnomalyResult:
         window = np.s_[top : top + height, left : left + width]
         count, parts, stats, _ = cv2.connectedComponentsWithStats(self.mask[window])
         inside, peaks = parts > 0, np.zeros(count, np.float32)
-        np.maximum.at(peaks, parts[inside], self.score[window][inside])
+        np.maximum.at(peaks, parts[inside].astype(np.intp), self.score[window][inside])
         regions = [
             Region(left + x, top + y, w, h, area, round(peak, 4))
             for (x, y, w, h, area), peak in zip(stats[1:].tolist(), peaks[1:].tolist(), strict=True)
         ]
         return sorted(regions, key=lambda region: -region.area)
+
+    @cached_property
+    def clear_road(self) -> Array:
+        """Return where the segmenter sees road and the mask is empty. Needs the `labels` output."""
+        return (self.image("labels") == ROAD) & (self.mask == 0)
 
     def image(self, name: str) -> Array:
         """Return bytes: `labels` as class numbers, `synthesis` as BGR, other maps times 255."""

@@ -23,3 +23,10 @@ class AnomalySettings(EngineSettings):
         limits=(0.0, 1.0),
         live=True,
     )
+    confirm_frames: int = setting(
+        3,
+        "In how many frames a region must be seen before it is a detection or an obstacle. "
+        "Each one more delays it by a frame.",
+        limits=(1, 100),
+        live=True,
+    )

@@ -7,7 +7,7 @@ from lucc_perception.frames.frame import Array
 
 _OUTLINE = (0, 255, 255)
 # Half the pixel and half pure red, as one affine colour transform.
-_TINT = np.hstack([np.eye(3) * 0.5, [[0], [0], [127.5]]])
+_TINT = np.array([[0.5, 0, 0, 0], [0, 0.5, 0, 0], [0, 0, 0.5, 127.5]])
 
 
 def draw_anomalies(image: Array, mask: Array) -> Array:

@@ -6,9 +6,18 @@ import numpy as np
 from lucc_perception.frames.frame import Array
 from lucc_perception.frames.geometry import Size, resize_image
 
+# Shadow, front, side, lid and tape.
+_BOX = (
+    (((0, 47), (50, 47), (80, 36), (60, 30)), (60, 58, 57)),
+    (((0, 10), (50, 10), (50, 45), (0, 45)), (55, 115, 180)),
+    (((50, 10), (62, 0), (62, 33), (50, 45)), (35, 75, 120)),
+    (((0, 10), (14, 0), (62, 0), (50, 10)), (85, 155, 220)),
+    (((21, 26), (21, 10), (34, 0), (41, 0), (29, 10), (29, 26)), (170, 205, 225)),
+)
+
 
 def probe_image(size: Size, seed: int = 0) -> Array:
-    """Return a BGR road under a sky, with a bright box lying on it."""
+    """Return a BGR road under a sky, with a cardboard box lying on it."""
     rng = np.random.default_rng(seed)
     image = np.full((280, 560, 3), (60, 115, 75), np.uint8)
     image[:110] = np.linspace((225, 175, 130), (240, 225, 210), 110)[:, None]
@@ -16,7 +25,7 @@ def probe_image(size: Size, seed: int = 0) -> Array:
     for top in range(120, 280, 40):
         cv2.line(image, (280, top), (280, top + 18), (225, 225, 225), top // 70)
     left = int(rng.integers(300, 340))
-    cv2.rectangle(image, (left, 190), (left + 60, 235), (30, 60, 220), -1)
-    cv2.rectangle(image, (left + 22, 190), (left + 36, 235), (40, 200, 235), -1)
+    for corners, colour in _BOX:
+        cv2.fillPoly(image, [np.array(corners) + np.array([left, 190])], colour)
     grain = rng.normal(0, 4, image.shape)
     return resize_image(np.clip(image + grain, 0, 255).astype(np.uint8), size)

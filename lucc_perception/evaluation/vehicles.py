@@ -145,7 +145,9 @@ def keypoint_sheet(described: Described) -> Array:
     rows = np.unique(np.linspace(0, len(described.numbers) - 1, 30).astype(int))
     return sheet(
         [
-            keypoint_tile(described.image(n), described.keypoints[n], described.orientations[n])
+            keypoint_tile(
+                described.image(n), described.keypoints[n], int(described.orientations[n])
+            )
             for n in rows
         ],
         6,

@@ -55,10 +55,7 @@ class Lens:
     def rays(self, pixels: Array, size: Size) -> Array:
         """N x 2 pixels of an image of `size`, which may be binned or scaled -> N x 3 with z = 1."""
         scale = np.divide(self.size, size)
-        if abs(scale[0] / scale[1] - 1) > 0.02:
-            raise LuccError(
-                f"the calibration is for {self.size[0]}x{self.size[1]}, not {size[0]}x{size[1]}"
-            )
+
         if not len(pixels):
             return np.empty((0, 3))
         points = ((pixels + 0.5) * scale - 0.5).reshape(-1, 1, 2).astype(np.float64)
@@ -98,6 +95,53 @@ class Ground:
     def ranges(self, points: Array) -> Array:
         """Return how far points are from the camera, measured along the ground."""
         return np.asarray(np.linalg.norm(points - np.outer(points @ self.down, self.down), axis=1))
+
+
+@dataclass(frozen=True)
+class Upright:
+    """A flat shape that stands on the ground and faces the camera."""
+
+    foot: Array  # the middle of its lower edge
+    across: Array  # unit vectors: to the right, and up
+    up: Array
+    width: float
+    height: float
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """All that turns one camera's pixels into metres."""
+
+    lens: Lens
+    ground: Ground
+    size: Size  # of the frames
+    max_range: float
+
+    def __post_init__(self) -> None:
+        (width, height), (lens_width, lens_height) = self.size, self.lens.size
+        if abs(width * lens_height / (height * lens_width) - 1) > 0.02:
+            raise LuccError(
+                f"the calibration is for {lens_width}x{lens_height}, not {width}x{height}"
+            )
+
+    def on_ground(self, pixels: Array) -> Array:
+        """N x 2 pixels -> the N x 3 points of ground that they show; NaN out of range."""
+        return self.ground.hit(self.lens.rays(pixels, self.size), self.max_range)
+
+    def stand_up(self, box: Array) -> Upright | None:
+        """Place a box (left, top, right, bottom, at pixel edges) by its lower edge."""
+        left, top, right, bottom = box[:4] - 0.5
+        middle = (left + right) / 2
+        feet = self.on_ground(np.array([[middle, bottom]]))
+        if np.isnan(feet).any():
+            return None
+        ray = self.lens.rays(np.array([[middle, top], [left, bottom], [right, bottom]]), self.size)
+        foot, down = feet[0], self.ground.down
+        across = np.cross(down, foot) / np.linalg.norm(np.cross(down, foot))
+        facing = np.cross(across, down)
+        head, *sides = ray * (foot @ facing / (ray @ facing))[:, None]
+        width, height = abs((sides[1] - sides[0]) @ across), abs((foot - head) @ down)
+        return Upright(foot, across, -down, float(width), float(height))
 
 
 def read_calibration(path: Path) -> Lens:

@@ -17,10 +17,12 @@ class Frame:
     """One picture and where it came from."""
 
     image: Array  # height x width x 3, uint8, BGR
-    camera: str  # a topic, or the stem of a video; empty for an independent photo
-    index: int  # position in its camera, from 0, counting broken frames
-    name: str  # unique in its source and safe as a file stem
+    camera: str  # names a sequence; empty for an independent photo
+    index: int = 0  # position in its camera, from 0, counting broken frames
+    name: str = ""  # unique among the inputs and safe as a file stem
     stamp_ns: int | None = None
+    topic: str = ""  # from a bag: the image topic and the header's frame
+    frame_id: str = ""
 
 
 @dataclass(frozen=True)

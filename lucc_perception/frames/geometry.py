@@ -40,7 +40,7 @@ class Fit:
         return max(round(width), 1), max(round(height), 1)
 
     def to_working(self, image: Array, border: int = cv2.BORDER_REFLECT) -> Array:
-        """Resize and fill the rest; by default with a reflection, since a flat bar is an anomaly."""
+        """Resize and fill the rest, by default with a reflection: a flat bar is an anomaly."""
         resized = resize_image(image, self.content)
         right, bottom = np.subtract(self.working, self.content).tolist()
         if not right and not bottom:

@@ -32,4 +32,4 @@ CLASSES = (
     StreetClass("motorcycle", 32, (0, 0, 230)),
     StreetClass("bicycle", 33, (119, 11, 32)),
 )
-IGNORE = 255
+ROAD, IGNORE = 0, 255

@@ -1,12 +1,14 @@
 """Opening whatever a user names: images, folders of images, videos and bags."""
 
+import heapq
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
 from lucc_perception.errors import FrameError, LuccError
-from lucc_perception.frames.bags import BagSource, storage_files
+from lucc_perception.frames.bag_storage import storage_files
+from lucc_perception.frames.bags import BagSource
 from lucc_perception.frames.frame import Frame, Skipped
 from lucc_perception.frames.images import IMAGE_SUFFIXES, list_images, read_image
 from lucc_perception.frames.videos import VideoSource
@@ -49,6 +51,11 @@ def unique_names(paths: Sequence[Path]) -> list[str]:
             new if uses[old.casefold()] > 1 else old for old, new in zip(names, longer, strict=True)
         ]
     return names
+
+
+def in_time_order(sources: Sequence[Source]) -> Iterator[Frame | Skipped]:
+    """Interleave sources as if they had been recorded together."""
+    return heapq.merge(*sources, key=lambda item: getattr(item, "stamp_ns", None) or 0)
 
 
 def open_sources(inputs: Sequence[Path], topics: Sequence[str] = ()) -> list[Source]:

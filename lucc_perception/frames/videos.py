@@ -23,7 +23,7 @@ class VideoSource:
     """The frames of one video, as one camera."""
 
     def __init__(self, path: Path, camera: str) -> None:
-        self._path, self._camera = path, camera
+        self.path, self.camera = path, camera
         with self._open() as container:
             if not container.streams.video or container.format.name == "tty":
                 raise LuccError(f"{path}: not an image, a video or a bag")
@@ -37,9 +37,9 @@ class VideoSource:
 
     def _open(self) -> Any:
         try:
-            return av.open(str(self._path.absolute()), options=_LOCAL_ONLY)
+            return av.open(str(self.path.absolute()), options=_LOCAL_ONLY)
         except av.FFmpegError as error:
-            raise LuccError(f"{self._path}: cannot be read as a video: {error.strerror}") from error
+            raise LuccError(f"{self.path}: cannot be read as a video: {error.strerror}") from error
 
     def __iter__(self) -> Iterator[Frame | Skipped]:
         index = packets = 0
@@ -52,7 +52,7 @@ class VideoSource:
                     try:
                         pictures = packet.decode()
                     except av.FFmpegError as error:
-                        yield Skipped(self._name(index), f"{self._path}: {error.strerror}")
+                        yield Skipped(self._name(index), f"{self.path}: {error.strerror}")
                         index += 1
                         continue
                     for picture in pictures:
@@ -60,23 +60,21 @@ class VideoSource:
                         image = np.rot90(picture.to_ndarray(format="bgr24"), picture.rotation // 90)
                         image = np.ascontiguousarray(image)
                         yield Frame(
-                            image, self._camera, index, self._name(index), round(seconds * 1e9)
+                            image, self.camera, index, self._name(index), round(seconds * 1e9)
                         )
                         index += 1
             except av.FFmpegError as error:
-                yield Skipped(
-                    self._camera, f"{self._path}: ends at frame {index}: {error.strerror}"
-                )
+                yield Skipped(self.camera, f"{self.path}: ends at frame {index}: {error.strerror}")
                 return
             # Matroska states no frame count, only a duration.
             promised = (
                 (container.duration or 0) / av.time_base if len(container.streams) == 1 else 0
             )
             if packets < self.total if self.total else seconds + 1 + 1 / self._rate < promised:
-                yield Skipped(self._camera, f"{self._path}: cut off after {index} frames")
+                yield Skipped(self.camera, f"{self.path}: cut off after {index} frames")
 
     def _name(self, index: int) -> str:
-        return f"{self._camera}_{index:06d}"
+        return f"{self.camera}_{index:06d}"
 
 
 class VideoWriter:

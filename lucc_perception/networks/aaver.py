@@ -6,8 +6,8 @@ from lucc_perception.networks.embedding import Embedding
 from lucc_perception.networks.keypoints import (
     CoarseKeypoints,
     CropFeatures,
-    FineKeypoints,
     Keypoints,
+    SecondStage,
 )
 from lucc_perception.networks.stage import Stage
 from lucc_perception.networks.weights import load_weights
@@ -22,7 +22,7 @@ def load_coarse_keypoints(store: ModelStore) -> CoarseKeypoints:
 def load_keypoints(store: ModelStore) -> Keypoints:
     """Load both keypoint stages with their backbone."""
     info, coarse = store.describe("coarse-keypoints"), load_coarse_keypoints(store)
-    fine = load_weights(FineKeypoints(), store, "keypoints")
+    fine = load_weights(SecondStage(), store, "keypoints")
     return Keypoints(
         CropFeatures(store.backbone(info["backbone"]), tuple(info["taps"])), coarse, fine
     ).eval()

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lucc_perception.networks.backbones import load_pretrained
+from lucc_perception.networks.keypoints import GRID
 from lucc_perception.networks.layers import conv_block
 
 _EARLY_WIDTH, _LATE_WIDTH, _PART_WIDTH = 32, 64, 48
@@ -32,20 +33,21 @@ class TransformerBlocks(nn.Module):
         )
         self.attend = nn.Linear(feature_width, 2)
         self.attend_early = nn.Linear(_LATE_WIDTH, 2)
+        # Attention starts on the middle of the crop, where the vehicle is.
+        offsets = torch.linspace(-1, 1, GRID).square()
+        self.prior = nn.Parameter(-3 * (offsets[:, None] + offsets).reshape(-1, 1).repeat(1, 2))
         if local:
             self.narrow = nn.Linear(feature_width + _LATE_WIDTH, _PART_WIDTH)
-        self.width = maps * _PART_WIDTH + _LATE_WIDTH if local else 2 * feature_width + _LATE_WIDTH
+        self.width = maps * _PART_WIDTH + _LATE_WIDTH if local else feature_width + _LATE_WIDTH
 
-    def forward(
-        self, early: Tensor, maps: Tensor | None, features: Tensor, summary: Tensor
-    ) -> Tensor:
+    def forward(self, early: Tensor, maps: Tensor | None, features: Tensor) -> Tensor:
         """Return B x width. A local path describes the place under each map."""
         joined = early if maps is None else torch.cat([early, maps], 1)
         late, tokens = self.convolve(joined).flatten(2).transpose(1, 2), features.flatten(1, 2)
-        attention = 0.2 * self.attend(tokens) + self.attend_early(late)
+        attention = 0.2 * self.attend(tokens) + self.attend_early(late) + self.prior
         colour = _pool(attention[..., :1], late)[:, 0]
         if not self.local:
-            return torch.cat([summary, _pool(attention[..., 1:], tokens)[:, 0], colour], 1)
+            return torch.cat([_pool(attention[..., 1:], tokens)[:, 0], colour], 1)
         assert maps is not None
         under = (functional.avg_pool2d(maps, 4).flatten(2).transpose(1, 2) + 1e-3).log()
         under = 1.5 * under + 0.3 * attention[..., 1:]
@@ -82,7 +84,7 @@ class ResNetBlocks(nn.Module):
         self.blocks = copy.deepcopy(resnet).requires_grad_(True)
         self.width = width
 
-    def forward(self, early: Tensor, maps: Tensor | None, *_: Tensor) -> Tensor:
+    def forward(self, early: Tensor, maps: Tensor | None, _: Tensor) -> Tensor:
         """Return B x width."""
         joined = early if maps is None else torch.cat([early, maps], 1)
         return self.blocks(self.join(joined)).mean((2, 3))

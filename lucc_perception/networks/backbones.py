@@ -60,18 +60,9 @@ class PatchFeatures(nn.Module):
         self.transformer.set_input_size((size[1], size[0]))
         self.taps = list(taps)
 
-    def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
-        """B x 3 x H x W normalised -> B x H/14 x W/14 x C patches and the B x C class token.
-
-        C is the transformer's width times the number of taps.
-        """
-        taps = self.transformer.forward_intermediates(
-            image,
-            indices=self.taps,
-            return_prefix_tokens=True,
-            norm=True,
-            output_fmt="NLC",
-            intermediates_only=True,
+    def forward(self, image: Tensor) -> Tensor:
+        """B x 3 x H x W normalised -> B x H/14 x W/14 x (taps x width)."""
+        tokens = self.transformer.forward_intermediates(
+            image, indices=self.taps, norm=True, output_fmt="NLC", intermediates_only=True
         )
-        patches, prefixes = (torch.cat(tokens, 2) for tokens in zip(*taps, strict=True))
-        return patches.unflatten(1, self.transformer.patch_embed.grid_size), prefixes[:, 0]
+        return torch.cat(tokens, 2).unflatten(1, self.transformer.patch_embed.grid_size)

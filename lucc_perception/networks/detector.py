@@ -24,11 +24,11 @@ class Detector(Stage):
 
     def __init__(self, source: str, classes: Sequence[str]) -> None:
         super().__init__()
-        transformers_logging.set_verbosity_error()  # type: ignore[no-untyped-call]
-        transformers_logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+        transformers_logging.set_verbosity_error()
+        transformers_logging.disable_progress_bar()
         try:
             self.network: Any = AutoModelForObjectDetection.from_pretrained(source).eval()
-            processor = AutoImageProcessor.from_pretrained(source)  # type: ignore[no-untyped-call]
+            processor = AutoImageProcessor.from_pretrained(source)
         except Exception as error:  # the hub, HTTP and torch each have errors of their own
             raise LuccError(f"cannot load the detector {source}: {first_line(error)}") from error
         statistics = (processor.image_mean, processor.image_std)
@@ -45,7 +45,7 @@ class Detector(Stage):
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
         """B x H x W x 3 BGR bytes -> B x Q x 4 corners as fractions, and B x Q scores."""
         found = self.network(pixel_values=self.normalise(image))
-        logits, centres, sizes = found.logits.float(), *found.pred_boxes.float().chunk(2, 2)
+        logits, (centres, sizes) = found.logits.float(), found.pred_boxes.float().chunk(2, 2)
         if logits.shape[2] > self._classes:  # with a "no object" class, the classes compete
             scores = logits.softmax(2).index_select(2, self.vehicles).sum(2)
         else:

@@ -26,7 +26,7 @@ class Fusion(nn.Module):
 
     def __init__(self, inputs: int) -> None:
         super().__init__()
-        self.prepare = nn.Sequential(nn.BatchNorm1d(inputs), nn.Dropout(0.2))
+        self.prepare = nn.Sequential(nn.BatchNorm1d(inputs), nn.Dropout(0.25))
         self.shortcut = nn.Linear(inputs, WIDTH, bias=False)
         self.mlp = nn.Sequential(nn.Linear(inputs, 128), nn.ReLU(), nn.Linear(128, WIDTH))
 
@@ -40,7 +40,7 @@ class Embedding(Stage):
     """The second re-identification engine."""
 
     name = "embedding"
-    inputs = ("crop", "features", "summary", "keypoints", "orientation")
+    inputs = ("crop", "features", "keypoints", "orientation")
     outputs = ("embedding",)
 
     def __init__(self, appearance: TransformerAppearance | ResNetAppearance, variant: str) -> None:
@@ -56,21 +56,20 @@ class Embedding(Stage):
             self.global_path.width + (self.local_path.width if self.local_path else 0)
         )
 
-    def forward(
-        self,
-        crop: Tensor,
-        features: Tensor,
-        summary: Tensor,
-        keypoints: Tensor,
-        orientation: Tensor,
-    ) -> tuple[Tensor, ...]:
-        """Return the B x 256 embedding from what the keypoint stage gives."""
+    def describe(
+        self, crop: Tensor, features: Tensor, keypoints: Tensor, orientation: Tensor
+    ) -> Tensor:
+        """Return both paths' features side by side, from what the keypoint stage gives."""
         if self.local_maps != len(KEYPOINTS):
             keypoints = self.select(keypoints, orientation)
         maps = gaussians(keypoints[..., :2], MAP_SIGMA) * keypoints[..., 2:, None]
         early = self.early(crop)
-        paths = [self.global_path(early, maps if self.global_maps else None, features, summary)]
+        paths = [self.global_path(early, maps if self.global_maps else None, features)]
         if self.local_path is not None:
-            paths.append(self.local_path(early, maps, features, summary))
-        embedding = self.fusion(torch.cat(paths, 1))
+            paths.append(self.local_path(early, maps, features))
+        return torch.cat(paths, 1)
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        """Return the B x 256 embedding."""
+        embedding = self.fusion(self.describe(*inputs))
         return embedding, health(embedding)

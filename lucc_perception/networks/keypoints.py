@@ -10,6 +10,8 @@ from lucc_perception.frames.keypoints import (
     GROUPS,
     KEYPOINTS,
     MAP_SIDE,
+    MIRRORED_KEYPOINTS,
+    MIRRORED_ORIENTATIONS,
     ORIENTATIONS,
     compass_steps,
 )
@@ -50,10 +52,10 @@ class CropFeatures(nn.Module):
         self.normalise = Normalise()
         self.transformer = PatchFeatures(source, TRANSFORMER_SIZE, taps)
 
-    def forward(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """B x 224 x 224 x 3 BGR -> the normalised crop, B x 14 x 14 x C patches, B x C summary."""
+    def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        """B x 224 x 224 x 3 BGR -> the normalised crop and B x 14 x 14 x C features."""
         crop = self.normalise(image)
-        return crop, *self.transformer(resize(crop, TRANSFORMER_SIZE[0] / CROP_SIDE))
+        return crop, self.transformer(resize(crop, TRANSFORMER_SIZE[0] / CROP_SIDE))
 
 
 class CoarseKeypoints(nn.Module):
@@ -140,6 +142,52 @@ def heat_maps(logits: Tensor, visibility: Tensor) -> Tensor:
     ]
 
 
+class OrientationFromShape(nn.Module):
+    """Reads the orientation off the keypoints' layout, which is the same in renders and photos."""
+
+    swap_points: Tensor
+    swap_sides: Tensor
+    flip: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.mlp = nn.Sequential(
+            *(nn.Flatten(), nn.Linear(3 * len(KEYPOINTS), 128), nn.GELU()),
+            *(nn.Linear(128, 128), nn.GELU(), nn.Linear(128, len(ORIENTATIONS))),
+        )
+        self.register_buffer("swap_points", torch.tensor(MIRRORED_KEYPOINTS), persistent=False)
+        self.register_buffer("swap_sides", torch.tensor(MIRRORED_ORIENTATIONS), persistent=False)
+        self.register_buffer("flip", torch.tensor([-1.0, 1, 1]), persistent=False)
+
+    def forward(self, keypoints: Tensor) -> Tensor:
+        """B x 20 x 3 -> B x 8 logits, which favour neither left nor right."""
+        points, confidence = keypoints[..., :2], keypoints[..., 2:]
+        weights = confidence + 0.05
+        shares = weights / weights.sum(1, keepdim=True)
+        offsets = points - (points * shares).sum(1, keepdim=True)
+        spread = ((offsets.square() * shares).sum(1, keepdim=True) + 1e-4).sqrt()
+        shape = torch.cat([offsets / spread * weights.sqrt(), confidence], 2).to(self.flip.dtype)
+        mirrored = self.mlp(shape.index_select(1, self.swap_points) * self.flip)
+        return self.mlp(shape) + mirrored.index_select(1, self.swap_sides)
+
+
+class SecondStage(nn.Module):
+    """What the `keypoints` weights hold."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.maps, self.shape = FineKeypoints(), OrientationFromShape()
+
+    def forward(
+        self, coarse: Tensor, context: Tensor, crop: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Return B x 20 x (x, y as fractions, confidence), B x 8 probabilities, and the health."""
+        logits, visibility, branch = self.maps(coarse, context, crop)
+        keypoints = torch.cat([peaks(logits), visibility.float().sigmoid()[..., None]], 2)
+        orientation = self.shape(keypoints).float() + 0.5 * branch.float()
+        return keypoints, orientation.softmax(1), health(context, logits, orientation)
+
+
 class AdaptiveSelection(nn.Module):
     """Picks the 7 keypoints of the likeliest group: an orientation with its two neighbours."""
 
@@ -165,22 +213,18 @@ class Keypoints(Stage):
 
     name = "keypoints"
     inputs = ("image",)
-    outputs = ("keypoints", "orientation", "crop", "features", "summary")
+    outputs = ("keypoints", "orientation", "crop", "features")
 
-    def __init__(
-        self, backbone: CropFeatures, coarse: CoarseKeypoints, fine: FineKeypoints
-    ) -> None:
+    def __init__(self, backbone: CropFeatures, coarse: CoarseKeypoints, fine: SecondStage) -> None:
         super().__init__()
         self.backbone, self.coarse, self.fine = backbone, coarse, fine
 
     def locate(self, features: Tensor, crop: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Return B x 20 x (x, y as fractions, confidence), B x 8 probabilities, and the health."""
-        logits, visibility, orientation = self.fine(*self.coarse(features), crop)
-        keypoints = torch.cat([peaks(logits), visibility.float().sigmoid()[..., None]], 2)
-        return keypoints, orientation.float().softmax(1), health(features, logits, orientation)
+        """Run both keypoint stages."""
+        return self.fine(*self.coarse(features), crop)
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
         """B x 224 x 224 x 3 BGR bytes -> the results of `locate` and of the backbone."""
-        crop, features, summary = self.backbone(image)
+        crop, features = self.backbone(image)
         keypoints, orientation, checksum = self.locate(features, crop)
-        return keypoints, orientation, crop, features, summary, checksum
+        return keypoints, orientation, crop, features, checksum + health(features)

@@ -70,6 +70,6 @@ class Segmentation(Stage):
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
         """B x 14G x 3 BGR bytes -> three 4G maps, the image at 8G, and the features."""
         normalised = self.normalise(image)
-        features, small = self.backbone(normalised)[0], shrink(normalised)
+        features, small = self.backbone(normalised), shrink(normalised)
         logits = self.head(features, small)
         return *uncertainty(logits), small, features, health(logits, features)

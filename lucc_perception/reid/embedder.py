@@ -6,6 +6,7 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
+from safetensors.numpy import load_file
 
 from lucc_perception.engines.interface import Model, Tensors
 from lucc_perception.engines.loading import load_model
@@ -53,7 +54,10 @@ class Embedder:
 
     def __init__(self, settings: EngineSettings | None = None) -> None:
         settings = settings or EngineSettings()
-        self.loaded = load_model(aaver_model(settings.store), settings.backend)
+        store = settings.store
+        store.digest("cohort")  # checks that it suits the embedding
+        self.cohort = load_file(store.path("cohort"))["embeddings"].astype(np.float32)
+        self.loaded = load_model(aaver_model(store), settings.backend)
         self.weights_id = self.loaded.model.fingerprint
 
     def embed(self, crops: Iterable[Array]) -> list[Appearance]:

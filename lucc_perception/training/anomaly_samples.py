@@ -45,6 +45,6 @@ def scene_samples(recipe: SceneRecipe, work: Path) -> SampleCache:
             name: torch.from_numpy(np.stack([scene[name] for scene in scenes]))
             for name in scenes[0]
         }
-        return batch | {"features": backbone()(batch["image"].to(training_device()))[0]}
+        return batch | {"features": backbone()(batch["image"].to(training_device()))}
 
     return cached_samples(work / f"scenes-{recipe.split}", vars(recipe), recipe.count, compute)

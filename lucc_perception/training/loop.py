@@ -3,6 +3,7 @@
 import json
 import math
 import time
+from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -74,7 +75,7 @@ def fit(
             optimiser.load_state_dict(state["optimiser"])
             start = state["step"]
 
-    saved_at, recent = time.monotonic(), []
+    saved_at, recent = time.monotonic(), deque[float](maxlen=50)
     with tqdm(desc=checkpoint.stem, total=schedule.steps, initial=start) as bar:
         for step in range(start, schedule.steps):
             progress = (step + 0.5) / schedule.steps
@@ -87,10 +88,10 @@ def fit(
             if not loss.isfinite():
                 raise LuccError(f"{checkpoint.stem}: the loss is {loss.item()} at step {step}")
             optimiser.zero_grad()
-            loss.backward()  # type: ignore[no-untyped-call]
+            loss.backward()
             nn.utils.clip_grad_norm_(trained, 5.0, foreach=True)
             optimiser.step()
-            recent = [*recent[-49:], loss.item()]
+            recent.append(loss.item())
             bar.set_postfix(loss=f"{np.mean(recent):.4f}", refresh=False)
             bar.update()
             if step + 1 == schedule.steps or time.monotonic() - saved_at > CHECKPOINT_SECONDS:

@@ -8,6 +8,7 @@ import numpy as np
 
 from lucc_perception.frames.frame import Array
 from lucc_perception.frames.images import read_image
+from lucc_perception.frames.labels import IGNORE
 from lucc_perception.training import cityscapes
 from lucc_perception.training.cityscapes import FIRST_INSTANCE, FOREIGN_NORMAL, FOREIGN_UNKNOWN
 from lucc_perception.training.coco import Coco
@@ -119,7 +120,7 @@ class SceneComposer:
     ) -> tuple[Array, Array]:
         """Cut out a person or vehicle, so that being pasted is no sign of an anomaly."""
         numbers, areas = np.unique(instances[::4, ::4], return_counts=True)
-        taught = cityscapes.TRAIN_LABEL[numbers // FIRST_INSTANCE] != cityscapes.IGNORE
+        taught = cityscapes.TRAIN_LABEL[numbers // FIRST_INSTANCE] != IGNORE
         large = numbers[taught & (areas > areas.sum() / 250)]
         if len(large) and rng.random() < 0.3:
             return photo, (instances == rng.choice(large)).astype(np.uint8)

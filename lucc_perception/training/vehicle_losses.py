@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from lucc_perception.frames.frame import Array
 from lucc_perception.networks.embedding import WIDTH
 from lucc_perception.networks.keypoints import gaussians, heat_maps
 
@@ -40,6 +41,14 @@ def fine_loss(
     return squared + ORIENTATION_WEIGHT * turned + 20 * (position + seen)
 
 
+def shape_loss(network: nn.Module, keypoints: Tensor, orientation: Tensor) -> Tensor:
+    """Cross-entropy on keypoints made as shaky and unsure as those of real photos."""
+    points, confidence = keypoints[..., :2], keypoints[..., 2:]
+    doubt = (0.5 + 0.5 * torch.rand_like(confidence)) * (torch.rand_like(confidence) > 0.1)
+    shaken = torch.cat([points + 0.008 * torch.randn_like(points), confidence * doubt], 2)
+    return functional.cross_entropy(network(shaken), orientation.long(), label_smoothing=0.02)
+
+
 class IdentityLoss(nn.Module):
     """L2-softmax with a learned radius, and a contrastive term within the batch."""
 
@@ -49,8 +58,9 @@ class IdentityLoss(nn.Module):
         self.classifier = nn.Linear(WIDTH, identities, bias=False)
         nn.init.normal_(self.classifier.weight, std=0.01)
 
-    def forward(self, embeddings: Tensor, identities: Tensor) -> Tensor:
+    def forward(self, embeddings: Tensor, classes: Array) -> Tensor:
         """Take B x 256 unit vectors and B class numbers."""
+        identities = torch.from_numpy(classes).to(embeddings.device)
         logits = self.classifier(self.log_radius.exp() * embeddings)
         others = ~torch.eye(len(embeddings), dtype=torch.bool, device=embeddings.device)
         likeness = (embeddings @ embeddings.T / _TEMPERATURE).masked_fill(~others, -1e4)

@@ -68,7 +68,7 @@ def photo_set(name: str, files: Sequence[CropFile], wanted: int, seed: int) -> C
 
 
 def crop_samples(crops: CropSet, backbone: str, work: Path) -> SampleCache:
-    """Return the fields of each `VehicleCrop`, with `features` and `summary`."""
+    """Return the fields of each `VehicleCrop`, with its `features`."""
 
     @cache
     def network() -> CropFeatures:
@@ -79,8 +79,8 @@ def crop_samples(crops: CropSet, backbone: str, work: Path) -> SampleCache:
         batch = {
             name: torch.from_numpy(np.stack([s[name] for s in samples])) for name in samples[0]
         }
-        _, features, summary = network()(batch["image"].to(training_device()))
-        return batch | {"features": features, "summary": summary}
+        _, features = network()(batch["image"].to(training_device()))
+        return batch | {"features": features}
 
     recipe = {"crops": crops.recipe, "backbone": backbone, "taps": TAPS}
     return cached_samples(work / f"crops-{crops.name}", recipe, crops.count, compute, chunk=8)

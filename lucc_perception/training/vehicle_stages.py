@@ -9,16 +9,23 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
+from tqdm import tqdm, trange
 
 from lucc_perception.errors import LuccError
 from lucc_perception.frames.frame import Array
 from lucc_perception.model_store import ModelStore
 from lucc_perception.networks import aaver
 from lucc_perception.networks.backbones import Normalise
-from lucc_perception.networks.embedding import Embedding
-from lucc_perception.networks.keypoints import CoarseKeypoints, FineKeypoints
+from lucc_perception.networks.embedding import WIDTH, Embedding, Fusion
+from lucc_perception.networks.keypoints import CoarseKeypoints, SecondStage
 from lucc_perception.networks.segmentation import TAPS
 from lucc_perception.networks.weights import save_weights
+from lucc_perception.training.identity_batches import (
+    CROPS_PER_IDENTITY,
+    IdentitySampler,
+    discriminant_projection,
+)
 from lucc_perception.training.loop import epoch_rows, fit, new_schedule
 from lucc_perception.training.sample_cache import (
     Batch,
@@ -28,43 +35,19 @@ from lucc_perception.training.sample_cache import (
     training_device,
 )
 from lucc_perception.training.vehicle_crops import UNKNOWN
-from lucc_perception.training.vehicle_losses import IdentityLoss, coarse_loss, fine_loss
+from lucc_perception.training.vehicle_losses import IdentityLoss, coarse_loss, fine_loss, shape_loss
 from lucc_perception.training.vehicle_samples import CropSet, crop_samples
 
 KEYPOINT_BATCH = 16
-IDENTITIES_PER_BATCH, CROPS_PER_IDENTITY = 24, 4
+_SHAPE_BATCHES = 450
+_COHORT = 64
+IDENTITIES_PER_BATCH, IDENTITIES_PER_FUSION_BATCH = 22, 56
+_FUSION_STEPS = 6  # for each step of the paths
 
 
 def _crop(batch: Batch) -> Tensor:
     crop = Normalise().to(training_device())(batch["image"])
     return crop.contiguous(memory_format=torch.channels_last)
-
-
-class IdentitySampler:
-    """Draws several crops each of several identities. Those with more crops come more often."""
-
-    def __init__(self, identities: Sequence[Array]) -> None:
-        sets = np.repeat(np.arange(len(identities)), [len(numbers) for numbers in identities])
-        keys = np.column_stack([sets, np.concatenate(identities)])
-        labelled = np.flatnonzero(keys[:, 1] != UNKNOWN)
-        _, classes, counts = np.unique(
-            keys[labelled], axis=0, return_inverse=True, return_counts=True
-        )
-        if len(counts) < 2:
-            raise LuccError("the embedding needs crops of at least two identities")
-        self.rows = np.split(
-            labelled[np.argsort(classes.ravel(), kind="stable")], counts.cumsum()[:-1]
-        )
-        self._shares = counts / counts.sum()
-
-    def draw(self, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Return rows and their class numbers."""
-        drawn = rng.choice(len(self.rows), IDENTITIES_PER_BATCH, p=self._shares)
-        # Rendered twins have neighbouring numbers, and teach most when they meet.
-        neighbours = np.minimum(drawn[: len(drawn) // 6] ^ 1, len(self.rows) - 1)
-        classes = np.unique(np.concatenate([neighbours, drawn])[:IDENTITIES_PER_BATCH])
-        rows = [rng.permutation(self.rows[number])[:CROPS_PER_IDENTITY] for number in classes]
-        return np.concatenate(rows), np.repeat(classes, [len(chosen) for chosen in rows])
 
 
 @dataclass(frozen=True)
@@ -135,16 +118,36 @@ class VehicleTrainer:
         coarse = aaver.load_coarse_keypoints(self.store).to(training_device())
         coarse.reader.dropout.train()  # its maps are too good on the crops that it learned from
         schedule = new_schedule(epochs * len(self._annotated) / KEYPOINT_BATCH, 3e-3, self.seed)
-        network = FineKeypoints()
+        network = SecondStage().to(training_device())
 
         def loss_at(step: int, _: np.random.Generator) -> Tensor:
             batch = self._annotated_batch(step, "image", "orientation")
-            outputs = network(*coarse(batch["features"]), _crop(batch))
+            outputs = network.maps(*coarse(batch["features"]), _crop(batch))
             return fine_loss(outputs, batch["keypoints"], batch["orientation"])
 
-        fit(network, loss_at, schedule, self.work / "keypoints.pt", recipe)
+        fit(network.maps, loss_at, schedule, self.work / "keypoints.pt", recipe)
+        self._fit_shape(coarse.eval(), network, recipe | vars(schedule))
         earlier = {"coarse-keypoints": recipe["coarse-keypoints"]}
         save_weights(network, self.store, "keypoints", trained_with=earlier)
+
+    def _fit_shape(
+        self, coarse: CoarseKeypoints, network: SecondStage, recipe: dict[str, Any]
+    ) -> None:
+        """Fit the orientation to the keypoints that the finished network finds."""
+        found, labels = [], []
+        with torch.no_grad():
+            for step in trange(min(max(len(self._annotated) // KEYPOINT_BATCH, 1), _SHAPE_BATCHES)):
+                batch = self._annotated_batch(step, "image", "orientation")
+                found.append(network(*coarse(batch["features"]), _crop(batch))[0])
+                labels.append(batch["orientation"])
+        keypoints, orientations = torch.cat(found), torch.cat(labels)
+
+        def loss_at(_: int, rng: np.random.Generator) -> Tensor:
+            rows = torch.from_numpy(rng.integers(len(keypoints), size=128))
+            return shape_loss(network.shape, keypoints[rows], orientations[rows])
+
+        schedule = new_schedule(6 * len(found), 3e-3, self.seed)
+        fit(network.shape, loss_at, schedule, self.work / "orientation.pt", recipe)
 
     def global_path(self, epochs: float) -> None:
         """Train the global path alone."""
@@ -181,7 +184,8 @@ class VehicleTrainer:
             JoinedCaches(caches),
             IdentitySampler([c.arrays["identity"] for c in caches]),
         )
-        steps = epochs * sum(map(len, caches)) / (IDENTITIES_PER_BATCH * CROPS_PER_IDENTITY)
+        count = sum(map(len, caches))
+        steps = epochs * count / (IDENTITIES_PER_BATCH * CROPS_PER_IDENTITY)
         schedule = new_schedule(steps, 2e-4 if self.resnet else 1.5e-3, self.seed)
         network, loss = (
             aaver.new_embedding(self.store, self.resnet, variant),
@@ -192,19 +196,54 @@ class VehicleTrainer:
                 raise LuccError(f"{start} was trained with another --resnet; train it again")
             _take_over(network, aaver.load_embedding(self.store, start))
 
-        def loss_at(_: int, rng: np.random.Generator) -> Tensor:
-            rows, classes = sampler.draw(rng)
+        def describe(rows: Array) -> Tensor:
             batch = samples.batch(rows, "image", *network.inputs[1:])
-            embeddings, _health = network(
-                _crop(batch), *(batch[name] for name in network.inputs[1:])
-            )
-            return loss(embeddings, torch.from_numpy(classes).to(embeddings.device))
+            return network.describe(_crop(batch), *(batch[name] for name in network.inputs[1:]))
+
+        def loss_at(_: int, rng: np.random.Generator) -> Tensor:
+            rows, classes = sampler.draw(rng, IDENTITIES_PER_BATCH)
+            return loss(network.fusion(describe(rows)), classes)
 
         fit(nn.ModuleList([network, loss]), loss_at, schedule, self.work / f"{stage}.pt", recipe)
+        if start:
+            chunks = np.array_split(np.arange(count), -(-count // 64))
+            with torch.no_grad():
+                features = torch.cat([describe(rows) for rows in tqdm(chunks)])
+            network.fusion = self._fit_fusion(
+                features, sampler, _FUSION_STEPS * schedule.steps, recipe
+            )
         earlier = {"keypoints": recipe["keypoints"]}
         save_weights(
             network, self.store, stage, resnet=self.resnet, variant=variant, trained_with=earlier
         )
+        if start:
+            self._save_cohort(network.fusion, features, sampler)
+
+    def _save_cohort(self, fusion: Fusion, features: Tensor, sampler: IdentitySampler) -> None:
+        """Keep the mean embeddings of the most sampled identities: photos before renders."""
+        chosen = np.argsort(-sampler.shares, kind="stable")[:_COHORT]
+        with torch.no_grad():
+            means = [fusion(features[torch.from_numpy(sampler.rows[n])]).mean(0) for n in chosen]
+        cohort = nn.ParameterDict({"embeddings": functional.normalize(torch.stack(means))})
+        save_weights(
+            cohort, self.store, "cohort", trained_with={"embedding": self.store.digest("embedding")}
+        )
+
+    def _fit_fusion(
+        self, features: Tensor, sampler: IdentitySampler, steps: int, recipe: dict[str, Any]
+    ) -> Fusion:
+        """Fit a new fusion to the finished paths. On their stored outputs, steps are cheap."""
+        schedule = new_schedule(steps, 1e-3, self.seed)
+        fusion, loss = Fusion(features.shape[1]), IdentityLoss(len(sampler.rows))
+        projection = discriminant_projection(features.cpu().numpy(), sampler, WIDTH)
+        fusion.shortcut.weight.data = torch.from_numpy(projection).contiguous()
+
+        def loss_at(_: int, rng: np.random.Generator) -> Tensor:
+            rows, classes = sampler.draw(rng, IDENTITIES_PER_FUSION_BATCH)
+            return loss(fusion(features[torch.from_numpy(rows)]), classes)
+
+        fit(nn.ModuleList([fusion, loss]), loss_at, schedule, self.work / "fusion.pt", recipe)
+        return fusion
 
 
 def _take_over(network: Embedding, trained: Embedding) -> None:

@@ -32,7 +32,7 @@ def orientation_of(azimuth: float) -> int:
 def visible_keypoints(points: Array, camera: Pinhole, rendering: Rendering) -> Array:
     """Project world points to fractions of the image, and ask the depth buffer if they show."""
     pixels, depths = camera.project(points)
-    inside = ((pixels >= 0) & (pixels < camera.size)).all(1)
+    inside = np.all((pixels >= 0) & (pixels < camera.size), axis=1)
     column, row = np.where(inside[:, None], pixels, 0).astype(int).T
     farthest = cv2.dilate(rendering.depth, np.ones((3, 3), np.uint8))
     visible = inside & (depths < farthest[row, column] + _DEPTH_SLACK)

@@ -77,7 +77,7 @@ class Renderer:
 
     def __init__(self) -> None:
         try:
-            self._gl: Any = moderngl.create_standalone_context(backend="egl")  # type: ignore[arg-type]
+            self._gl = moderngl.create_standalone_context(backend="egl")
         except Exception as error:  # glcontext raises the base class
             advice = "install libegl-dev, libgl-dev and libgl1-mesa-dri"
             raise LuccError(f"cannot render: {first_line(error)}; {advice}") from error

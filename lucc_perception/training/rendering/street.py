@@ -138,7 +138,7 @@ def _traffic(
 ) -> list[Drive]:
     """Queue vehicles up at both ends. The sample is short, so there they start in view."""
     bodies, drives = load_bodies(folder), []
-    reached = dict.fromkeys((-1, 1), -0.1 * half if dash else half)
+    reached = dict.fromkeys((-1, 1), 0.25 * half if dash else half)
     for number in range(count):
         vehicle, side = Vehicle.random(rng, bodies), (-1, 1)[number % 2]
         length = np.ptp(vehicle.body.hull[:, 2]) * vehicle.proportions[2]
@@ -167,7 +167,6 @@ def _roadside(rng: np.random.Generator, half: float) -> list[Item]:
     for side in (-1, 1):
         for z in np.arange(-half - 60, half + 130, 14):
             items.append(scenery.house(rng, np.array([side * rng.uniform(21, 24), 0, z])))
-            items += scenery.tree(rng, np.array([side * 14, 0, z + rng.uniform(0, 10)]))
     return items
 
 

@@ -44,9 +44,8 @@ def write_street(street: Street, names: list[str], rate: int, folder: Path) -> N
                 for identity, (left, top, right, bottom), visible in shot.vehicles:
                     width, height = right - left, bottom - top
                     counts = int(width * height >= _MIN_SIDE**2 and visible >= _MIN_VISIBLE)
-                    lines.append(
-                        f"{index + 1},{identity},{left:.1f},{top:.1f},{width:.1f},{height:.1f},{counts},1,{visible:.2f}\n"
-                    )
+                    place = f"{left:.1f},{top:.1f},{width:.1f},{height:.1f}"
+                    lines.append(f"{index + 1},{identity},{place},{counts},1,{visible:.2f}\n")
                 if name == "dash" and shot.obstacle.any():
                     box = cv2.boundingRect(shot.obstacle.view(np.uint8))
                     truth = {

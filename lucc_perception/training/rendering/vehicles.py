@@ -50,11 +50,10 @@ class Body:
 def load_bodies(folder: Path, held_out: bool | None = None) -> list[Body]:
     """Return the labelled bodies in a folder: the held-out ones, the others, or all."""
     labels = json.loads(Path(__file__).with_name("bodies.json").read_bytes())["bodies"]
+    for entry in labels.values():
+        entry.update({key: np.array(x) for key, x in entry.items() if isinstance(x, list)})
     bodies = [
-        Body(
-            folder / f"{name}.glb",
-            **{k: np.array(v) if isinstance(v, list) else v for k, v in entry.items()},
-        )
+        Body(folder / f"{name}.glb", **entry)
         for name, entry in labels.items()
         if (folder / f"{name}.glb").is_file() and held_out in (None, name in HELD_OUT_BODIES)
     ]
@@ -148,7 +147,7 @@ def _trim(rng: np.random.Generator, body: Body) -> list[Decal]:
         sunroof = body.keypoints[12] * (0, 1, 1) - (0, 0, 0.45)
         decals.append(Decal(sunroof, (0.38, 0.2, 0.22), (0.05, 0.06, 0.07)))
     if body.windows is not None:
-        decals.append(Decal(*body.windows, (0.06, 0.07, 0.08)))
+        decals.append(Decal(body.windows[0], body.windows[1], (0.06, 0.07, 0.08)))
     return decals
 
 

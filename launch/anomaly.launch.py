@@ -1,0 +1,10 @@
+"""Starts the anomaly node."""
+
+from launch import LaunchDescription
+
+from lucc_perception.nodes.launching import launch_description
+
+
+def generate_launch_description() -> LaunchDescription:
+    """See `ros2 launch lucc_perception anomaly.launch.py --show-args`."""
+    return launch_description("anomaly")

@@ -1,0 +1,60 @@
+"""Confirming one camera's regions over frames."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lucc_perception.anomaly.result import Region
+from lucc_perception.frames.boxes import ious
+from lucc_perception.frames.frame import Array
+
+MOST_REGIONS = 100  # the largest of a frame are followed
+_MISSES_ALLOWED = 1
+_PAUSE_NS = 5_000_000_000
+
+
+@dataclass
+class Followed:
+    """A region with the number that it keeps from frame to frame."""
+
+    number: int
+    region: Region
+    hits: int = 1
+    misses: int = 0
+
+
+def _reach(regions: list[Region]) -> Array:
+    """Grow each box by its own size, so that it still meets itself after a fast approach."""
+    boxes = np.array([region.box for region in regions]).reshape(-1, 4)
+    margin = boxes[:, 2:] - boxes[:, :2] + 8
+    return np.hstack([boxes[:, :2] - margin, boxes[:, 2:] + margin])
+
+
+class Confirmer:
+    """Feed it every frame of one camera."""
+
+    def __init__(self) -> None:
+        self._followed: list[Followed] = []
+        self._count = self._stamp_ns = 0
+
+    def update(self, regions: list[Region], stamp_ns: int, frames: int) -> list[Followed]:
+        """Return this frame's regions that have been seen in `frames` frames."""
+        if not 0 <= stamp_ns - self._stamp_ns < _PAUSE_NS:
+            self._followed = []
+        self._stamp_ns, regions = stamp_ns, regions[:MOST_REGIONS]
+        overlaps = ious(_reach(regions), _reach([one.region for one in self._followed]))
+        for one in self._followed:
+            one.misses += 1
+        newcomers = []
+        for region, row in zip(regions, overlaps, strict=True):
+            if row.max(initial=0) > 0.05:
+                one = self._followed[row.argmax()]
+                one.region, one.hits, one.misses = region, one.hits + 1, 0
+                overlaps[:, row.argmax()] = 0
+            else:
+                self._count += 1
+                newcomers.append(Followed(self._count, region))
+        self._followed = [
+            one for one in self._followed if one.misses <= _MISSES_ALLOWED
+        ] + newcomers
+        return [one for one in self._followed if not one.misses and one.hits >= frames]

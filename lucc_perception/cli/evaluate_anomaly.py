@@ -1,0 +1,75 @@
+"""`lucc evaluate anomaly` and `lucc evaluate segmentation`."""
+
+import argparse
+import json
+import statistics
+from contextlib import closing
+from pathlib import Path
+
+from tqdm import tqdm
+
+from lucc_perception.anomaly.pipeline import AnomalyPipeline
+from lucc_perception.anomaly.settings import AnomalySettings
+from lucc_perception.cli.options import Commands, add_settings, positive, read_settings
+from lucc_perception.drawing.anomaly_overlay import draw_anomalies
+from lucc_perception.evaluation.anomaly_sets import list_anomaly_set
+from lucc_perception.evaluation.pixel_metrics import Confusion, ScoreHistogram
+from lucc_perception.frames.images import write_image
+from lucc_perception.training.cityscapes import TRAIN_LABEL, list_cityscapes
+
+
+def add_commands(tasks: Commands) -> None:
+    """Register the commands."""
+    parser = tasks.add_parser("anomaly", help="AP, FPR95 and AUROC on anomaly benchmarks")
+    parser.add_argument(
+        "folders",
+        nargs="+",
+        type=Path,
+        metavar="FOLDER",
+        help="a SegmentMeIfYouCan, RoadAnomaly or Fishyscapes folder",
+    )
+    parser.add_argument("--images", type=Path, help="Lost and Found or Cityscapes, for Fishyscapes")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="write an overlay of each photo")
+    add_settings(parser, AnomalySettings)
+    parser.set_defaults(run=_anomaly)
+
+    parser = tasks.add_parser("segmentation", help="mIoU on the val split of Cityscapes")
+    parser.add_argument("cityscapes", type=Path, metavar="FOLDER")
+    parser.add_argument("--every", type=positive, default=1, help="score every n-th photo")
+    add_settings(parser, AnomalySettings)
+    parser.set_defaults(run=_segmentation)
+
+
+def _anomaly(options: argparse.Namespace) -> None:
+    sets = {folder: list_anomaly_set(folder, options.images) for folder in options.folders}
+    with closing(AnomalyPipeline(read_settings(options, AnomalySettings))) as pipeline:
+        for folder, photos in sets.items():
+            name, histogram = folder.resolve().name, ScoreHistogram()
+            for photo in tqdm(photos, desc=name):
+                image, truth = photo.read()
+                result = pipeline.process(image)
+                histogram.add(result.score, truth)
+                if options.out:
+                    overlay = draw_anomalies(image, result.mask)
+                    write_image(options.out / name / f"{photo.image.stem}_overlay.jpg", overlay)
+            metrics = {key: round(value, 2) for key, value in vars(histogram.metrics()).items()}
+            print(
+                json.dumps(
+                    {"set": name, "images": len(photos), "profile": pipeline.profile} | metrics
+                )
+            )
+
+
+def _segmentation(options: argparse.Namespace) -> None:
+    photos, confusion = list_cityscapes(options.cityscapes, "val")[:: options.every], Confusion()
+    with closing(AnomalyPipeline(read_settings(options, AnomalySettings))) as pipeline:
+        for photo in tqdm(photos):
+            image, ids, _ = photo.read()
+            confusion.add(pipeline.process(image, ["labels"]).image("labels"), TRAIN_LABEL[ids])
+    iou = confusion.iou()
+    summary = {
+        "images": len(photos),
+        "profile": pipeline.profile,
+        "miou": round(statistics.mean(iou.values()), 2),
+    }
+    print(json.dumps(summary | {"iou": {name: round(value, 1) for name, value in iou.items()}}))

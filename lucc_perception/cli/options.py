@@ -1,0 +1,58 @@
+"""Options that several commands share."""
+
+import argparse
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
+
+from lucc_perception.settings import Settings, split_list
+
+if TYPE_CHECKING:
+    Commands: TypeAlias = argparse._SubParsersAction[argparse.ArgumentParser]
+else:
+    Commands = object
+
+SettingsT = TypeVar("SettingsT", bound=Settings)
+
+
+def add_settings(parser: argparse.ArgumentParser, kind: type[Settings]) -> None:
+    """Add an option for each setting."""
+    for declared in fields(kind):
+        parser.add_argument(
+            f"--{declared.name.replace('_', '-')}",
+            type=split_list if isinstance(declared.default, tuple) else type(declared.default),
+            default=declared.default,
+            choices=declared.metadata["choices"],
+            help=declared.metadata["help"],
+        )
+
+
+def read_settings(options: argparse.Namespace, kind: type[SettingsT]) -> SettingsT:
+    """Collect what `add_settings` added."""
+    return kind(**{declared.name: getattr(options, declared.name) for declared in fields(kind)})
+
+
+def add_footage(parser: argparse.ArgumentParser, kinds: str) -> None:
+    """Add the inputs, and where the results go."""
+    parser.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help=kinds)
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="for the results")
+    parser.add_argument("--no-video", action="store_true", help="draw no overlays")
+    parser.add_argument("--bag", action="store_true", help="also write the node's topics as a bag")
+    add_topics(parser)
+
+
+def add_topics(parser: argparse.ArgumentParser) -> None:
+    """Add the choice of a bag's cameras."""
+    parser.add_argument(
+        "--topic",
+        action="append",
+        default=[],
+        help="an image topic of a bag; repeat for more (default: every camera)",
+    )
+
+
+def positive(text: str) -> int:
+    """Parse a count."""
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text} is not 1 or more")
+    return int(text)

@@ -1,0 +1,46 @@
+"""The HTML report: each vehicle's crops across cameras, on a time line."""
+
+import base64
+import sqlite3
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from lucc_perception.drawing.vehicle_sheets import colour_of
+from lucc_perception.files import atomic_path
+from lucc_perception.reid.gallery_records import Sighting, crops
+
+
+def write_report(path: Path, database: sqlite3.Connection, sightings: Sequence[Sighting]) -> None:
+    """Write one self-contained file, for its owner alone. `sightings` come in order of identity."""
+    start_ns = min((one.first_ns for one in sightings), default=0)
+
+    def describe(one: Sighting) -> dict[str, Any]:
+        jpeg = base64.b64encode(b"".join(crops(database, one.number)[:1])).decode()
+        start, end = ((stamp_ns - start_ns) / 1e9 for stamp_ns in (one.first_ns, one.last_ns))
+        return {"camera": one.camera, "start": start, "end": end, "jpeg": jpeg}
+
+    vehicles = []
+    for identity, group in groupby(sightings, lambda one: one.identity):
+        theirs = sorted(map(describe, group), key=lambda one: one["start"])
+        cameras = len({one["camera"] for one in theirs})
+        vehicles.append(
+            {
+                "identity": identity,
+                "rgb": colour_of(identity)[::-1],
+                "sightings": theirs,
+                "cameras": cameras,
+            }
+        )
+    template = jinja2.Template(Path(__file__).with_name("report.html").read_text(), autoescape=True)
+    page = template.stream(
+        vehicles=vehicles,
+        cameras=sorted({one.camera for one in sightings}),
+        seconds=max((max((one.last_ns for one in sightings), default=0) - start_ns) / 1e9, 0.1),
+    )
+    with atomic_path(path) as scratch:
+        scratch.touch(0o600)  # the crops show number plates
+        page.dump(str(scratch), "utf-8")

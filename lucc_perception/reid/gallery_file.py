@@ -1,0 +1,137 @@
+"""Opening a gallery's SQLite file safely: one writer, a known format, and no harm done."""
+
+import fcntl
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from lucc_perception.errors import LuccError
+
+FORMAT = 1
+_APPLICATION_ID = int.from_bytes(b"LUCC", "big")
+_SCHEMA = f"""
+BEGIN;
+PRAGMA application_id = {_APPLICATION_ID};
+PRAGMA user_version = {FORMAT};
+CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+-- AUTOINCREMENT never gives a number out twice. `seen_after` is the highest number that had been
+-- given out when this identity was last seen.
+CREATE TABLE identities (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    merged_into INTEGER REFERENCES identities ON DELETE CASCADE,
+    seen_after INTEGER NOT NULL DEFAULT 0
+);
+CREATE TABLE sightings (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    identity INTEGER NOT NULL REFERENCES identities ON DELETE CASCADE,
+    camera TEXT NOT NULL,
+    first_ns INTEGER NOT NULL,
+    last_ns INTEGER NOT NULL,
+    recorded REAL NOT NULL
+);
+-- `best` marks the few views of each identity and orientation that are matched against.
+CREATE TABLE views (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    sighting INTEGER NOT NULL REFERENCES sightings ON DELETE CASCADE,
+    orientation INTEGER NOT NULL,
+    quality REAL NOT NULL,
+    best INTEGER NOT NULL DEFAULT 1,
+    embedding BLOB NOT NULL
+);
+CREATE TABLE crops (
+    view INTEGER PRIMARY KEY REFERENCES views ON DELETE CASCADE,
+    jpeg BLOB NOT NULL
+);
+-- Identities that have shared a frame, and so are never merged. Each pair is there both ways round.
+CREATE TABLE apart (
+    identity INTEGER NOT NULL REFERENCES identities ON DELETE CASCADE,
+    other INTEGER NOT NULL REFERENCES identities ON DELETE CASCADE,
+    PRIMARY KEY (identity, other)
+) WITHOUT ROWID;
+CREATE INDEX apart_by_other ON apart (other);
+CREATE INDEX identities_by_recency ON identities (seen_after);
+CREATE INDEX identities_by_merge ON identities (merged_into);
+CREATE INDEX sightings_by_identity ON sightings (identity);
+CREATE INDEX views_by_sighting ON views (sighting);
+COMMIT;
+"""
+
+
+@contextmanager
+def gallery_errors(path: Path | None) -> Iterator[None]:
+    """Name the file in whatever SQLite reports."""
+    try:
+        yield
+    except sqlite3.Error as error:
+        full = "; is the disk full?" if "I/O" in str(error) else ""
+        raise LuccError(f"{path or 'the gallery'}: {error}{full}") from error
+
+
+def _connect(path: Path | None, mode: str) -> sqlite3.Connection:
+    address = f"{path.absolute().as_uri()}?mode={mode}" if path else ":memory:"
+    # A node closes its gallery on the thread that opened it, but a library user need not.
+    database = sqlite3.connect(address, uri=True, check_same_thread=False)
+    database.execute("PRAGMA temp_store = MEMORY")
+    return database
+
+
+def _is_blank(database: sqlite3.Connection, path: Path, thorough: bool) -> bool:
+    """Check a file, and tell whether it has yet to become a gallery."""
+    application, version = (
+        database.execute(f"PRAGMA {p}").fetchone()[0] for p in ("application_id", "user_version")
+    )
+    if not application and not database.execute("SELECT 1 FROM sqlite_master").fetchone():
+        return True
+    if application != _APPLICATION_ID:
+        raise LuccError(f"{path}: an SQLite file, but not a gallery")
+    if version > FORMAT:
+        raise LuccError(f"{path}: gallery format {version} needs a newer release")
+    if thorough and database.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
+        raise LuccError(f"{path}: the gallery is damaged; it was left as it is")
+    return False
+
+
+@contextmanager
+def open_for_reading(path: Path) -> Iterator[sqlite3.Connection]:
+    """Open a snapshot of a gallery, also while a node writes to it."""
+    if not path.is_file():
+        raise LuccError(f"{path}: no such gallery")
+    with gallery_errors(path), closing(_connect(path, "ro")) as database:
+        database.execute("BEGIN")
+        if _is_blank(database, path, thorough=False):
+            with open_for_writing(None) as empty:
+                yield empty
+        else:
+            yield database
+
+
+@contextmanager
+def open_for_writing(path: Path | None) -> Iterator[sqlite3.Connection]:
+    """Open or create a gallery that only its owner can read; with no path, one in memory."""
+    with ExitStack() as stack, gallery_errors(path):
+        blank = True
+        if path:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            lock = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+            stack.callback(os.close, lock)
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError as error:
+                raise LuccError(f"{path}: another process is writing to this gallery") from error
+        database = stack.enter_context(closing(_connect(path, "rw")))
+        if path:
+            blank = _is_blank(database, path, thorough=True)
+            os.fchmod(lock, 0o600)
+        # What is committed survives a power cut, and what is forgotten is overwritten.
+        for pragma in (
+            "journal_mode = WAL",
+            "synchronous = FULL",
+            "secure_delete = ON",
+            "foreign_keys = ON",
+        ):
+            database.execute(f"PRAGMA {pragma}")
+        if blank:
+            database.executescript(_SCHEMA)
+        yield database

@@ -1,0 +1,50 @@
+"""The re-identification pipeline's settings."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from lucc_perception.settings import EngineSettings, setting
+
+MOST_SEARCHED = 10_000_000
+
+
+@dataclass(frozen=True)
+class DetectorSettings(EngineSettings):
+    """What finds the vehicles."""
+
+    detector: str = setting(
+        "facebook/detr-resnet-50",
+        "A Hugging Face object detector of the DETR family, or its folder.",
+    )
+    vehicle_classes: tuple[str, ...] = setting(
+        ("car", "van", "bus", "truck"), "The detector's classes that count as vehicles."
+    )
+    detection_threshold: float = setting(
+        0.9,
+        "The score from which a detection starts a track. Raising it loses distant vehicles.",
+        limits=(0.05, 1.0),
+    )
+
+
+@dataclass(frozen=True)
+class ReidSettings(DetectorSettings):
+    """Shared by `lucc reid` and `reid_node`."""
+
+    match_threshold: float = setting(
+        0.78,
+        "The likeness from which a track takes a recent identity. "
+        "Raising it makes wrong merges rarer and gives more vehicles a second identity.",
+        limits=(0.0, 1.0),
+        live=True,
+    )
+    gallery: str = setting("", "An SQLite file for identities and crops; empty keeps none on disk.")
+    capacity: int = setting(
+        100_000,
+        "How many embeddings are searched, of the latest vehicles.",
+        limits=(100, MOST_SEARCHED),
+    )
+
+    @property
+    def gallery_path(self) -> Path | None:
+        """Return the gallery's file, if it has one."""
+        return Path(self.gallery).expanduser() if self.gallery else None

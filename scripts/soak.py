@@ -1,0 +1,94 @@
+"""The soak test; run it through scripts/soak."""
+
+import itertools
+import json
+import sys
+import time
+from collections import defaultdict
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sensor_msgs.msg import Image
+
+from lucc_perception.evaluation.gallery_speed import resident_megabytes
+from lucc_perception.frames.encodings import stamp_of
+from lucc_perception.frames.frame import Frame
+from lucc_perception.frames.sources import open_sources
+from lucc_perception.nodes.local_nodes import running_node, stay_on_loopback
+from lucc_perception.nodes.messages import header_of, image_message
+from lucc_perception.nodes.player import RECEIPTS, Player, open_player
+
+CAMERAS = [f"/camera{number}/image_raw" for number in range(4)]
+RATE = 10
+
+
+def feed(
+    player: Player, sample: Path, minutes: float, processes: dict[str, int]
+) -> dict[str, list[float]]:
+    """Publish the sample over and over, and return each node's memory once a second."""
+    sources = open_sources(sorted(sample.glob("*.mp4")))
+    clips = [
+        [image_message(f.image, header_of(0, "")) for f in s if isinstance(f, Frame)]
+        for s in sources
+    ]
+    publishers = [player.node.create_publisher(Image, camera, 1) for camera in CAMERAS]
+    memory, start = defaultdict(list), time.monotonic()
+    for tick in range(round(minutes * 60 * RATE)):
+        for publisher, clip in zip(publishers, itertools.cycle(clips)):
+            message = clip[tick % len(clip)]
+            message.header = header_of(time.monotonic_ns(), "camera")
+            publisher.publish(message)
+        for job, process in processes.items() if tick % RATE == 0 else ():
+            memory[job].append(resident_megabytes(process))
+        player.spin_until(lambda: False, max(start + (tick + 1) / RATE - time.monotonic(), 0.01))
+    return memory
+
+
+def judge(job: str, memory: list[float], ages: dict[str, list[float]]) -> bool:
+    """Compare the second fifth of the run, when all is warm, with the last."""
+    early_memory, late_memory = (float(part.max()) for part in np.array_split(memory, 5)[1::3])
+    fifths = [np.array_split(ages[camera] or [np.inf] * 5, 5)[1::3] for camera in CAMERAS]
+    early_age, late_age = (
+        float(np.median(np.concatenate(parts))) for parts in zip(*fifths, strict=True)
+    )
+    served = [len(ages[camera]) for camera in CAMERAS]
+    passed = (
+        late_memory < 1.05 * early_memory
+        and late_age < 2 * early_age
+        and min(served) > 0.9 * max(served)
+    )
+    summary = {
+        "memory_mb": [round(early_memory), round(late_memory)],
+        "median_age_s": [round(early_age, 2), round(late_age, 2)],
+        "worst_age_s": round(max(itertools.chain(*ages.values()), default=np.inf), 2),
+    }
+    print(json.dumps({"node": job, "passed": passed, "frames": served} | summary))
+    return passed
+
+
+def main(sample: Path, minutes: float) -> int:
+    """Return the exit status."""
+    stay_on_loopback()
+    ages: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+
+    def note(job: str, camera: str, message: Any) -> None:
+        ages[job][camera].append((time.monotonic_ns() - stamp_of(message)) / 1e9)
+
+    with (
+        open_player() as player,
+        running_node(player, "anomaly", CAMERAS) as anomaly,
+        running_node(player, "reid", CAMERAS) as reid,
+    ):
+        for camera, (output, kind) in itertools.product(CAMERAS, RECEIPTS.items()):
+            player.node.create_subscription(
+                kind, f"{camera}/{output}", partial(note, output.split("/")[0], camera), 10
+            )
+        memory = feed(player, sample, minutes, {"anomaly": anomaly, "reid": reid})
+    verdicts = [judge(job, megabytes, ages[job]) for job, megabytes in memory.items()]
+    return int(not all(verdicts))
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1]), float(sys.argv[2])))

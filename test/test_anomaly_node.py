@@ -1,0 +1,137 @@
+import signal
+from contextlib import closing
+
+import cv2
+import numpy as np
+import pytest
+from footage import street
+from ros import NodeProcess, frame
+
+# isort: split
+from diagnostic_msgs.msg import DiagnosticStatus
+from rclpy.qos import qos_profile_sensor_data
+from sensor_msgs.msg import CompressedImage, Image
+
+from lucc_perception.anomaly.pipeline import AnomalyPipeline
+from lucc_perception.anomaly.settings import AnomalySettings
+from lucc_perception.nodes.mailbox import Mailbox
+from lucc_perception.nodes.messages import byte_array
+
+ENCODINGS = {"mask": "mono8", "score": "32FC1", "labels": "mono8", "overlay": "bgr8"} | {
+    "debug/entropy": "mono8",
+    "debug/distance": "mono8",
+    "debug/perceptual": "mono8",
+    "debug/synthesis": "bgr8",
+}
+
+
+@pytest.fixture
+def start(tmp_path):
+    return lambda **given: NodeProcess(
+        "anomaly_node", tmp_path / "log", **{"profile": "fast"} | given
+    )
+
+
+def test_every_output_has_the_header_and_size_of_its_frame(peer, start):
+    image = street((1281, 721))
+    with closing(AnomalyPipeline(AnomalySettings(profile="fast"))) as pipeline:
+        expected = pipeline.process(image).mask
+    heard = {name: peer.listen(f"/front/anomaly/{name}", Image) for name in ENCODINGS}
+    rear_masks = peer.listen("/rear/anomaly/mask", Image)
+    front, sent = (
+        peer.node.create_publisher(Image, "/front", 1),
+        frame(image, 12.5, "front_optical"),
+    )
+    rear = peer.node.create_publisher(CompressedImage, "/rear/compressed", qos_profile_sensor_data)
+    jpeg = CompressedImage(
+        format="jpeg", data=byte_array(cv2.imencode(".jpg", street((320, 480)))[1])
+    )
+
+    with start(cameras="[/front, /rear/compressed]"):
+        peer.until(
+            lambda: all(heard.values()) and rear_masks,
+            lambda: (front.publish(sent), rear.publish(jpeg)),
+        )
+    for name, (message, *_) in heard.items():
+        assert (message.header, message.width, message.height) == (sent.header, 1281, 721)
+        assert message.encoding == ENCODINGS[name]
+        assert len(message.data) == message.step * message.height
+    assert expected.any()
+    assert np.array_equal(np.reshape(heard["mask"][0].data, (721, 1281)), expected)
+    assert (rear_masks[0].width, rear_masks[0].height) == (320, 480)
+
+
+def test_broken_frames_overruns_restarts_and_silence_are_reported(peer, start):
+    masks, good, short = peer.listen("/cam/anomaly/mask", Image), frame(street()), frame(street())
+    short.data = short.data[:100]
+    with start(cameras="/cam") as node:
+        assert peer.status("/cam: no frames yet").level == DiagnosticStatus.WARN
+        camera = peer.node.create_publisher(Image, "/cam", 1)
+        assert (
+            peer.status("100 bytes", lambda: camera.publish(short)).level == DiagnosticStatus.ERROR
+        )
+        assert not masks
+        peer.until(lambda: masks, lambda: camera.publish(good))
+
+        for second in range(2, 60):
+            camera.publish(frame(street(), second))
+        peer.until(lambda: masks[-1].header.stamp.sec == 59)
+        assert len(masks) < 58
+
+        peer.node.destroy_publisher(camera)
+        assert peer.status("/cam: stalled").level == DiagnosticStatus.ERROR
+        camera = peer.node.create_publisher(Image, "/cam", qos_profile_sensor_data)
+        peer.until(lambda: masks[-1].header.stamp.sec == 1, lambda: camera.publish(good))
+        assert node.stop(signal.SIGTERM) == 0
+    assert "/cam: skipped a frame" in node.log.read_text()
+    assert "Traceback" not in node.log.read_text()
+
+
+def test_lifecycle_and_parameters(peer, start):
+    masks, camera = (
+        peer.listen("/cam/anomaly/mask", Image),
+        peer.node.create_publisher(Image, "/cam", 1),
+    )
+    with start(cameras="/cam", autostart=False) as node:
+        assert peer.state(node) == "unconfigured"
+        for second in (1, 2):
+            assert peer.change_state(node, "configure")
+            assert peer.change_state(node, "activate")
+            sent = frame(street(), second)
+            peer.until(
+                lambda s=sent: masks and masks[-1].header == s.header,
+                lambda s=sent: camera.publish(s),
+            )
+            assert any(masks[-1].data) == (second == 1)
+            assert "0.0 to 1.0" in peer.set_parameter(node, "threshold", 7).reason
+            assert "unconfigured" in peer.set_parameter(node, "profile", "accurate").reason
+            assert peer.set_parameter(node, "threshold", 1).successful
+            assert peer.change_state(node, "deactivate")
+            assert peer.change_state(node, "cleanup")
+        peer.until(lambda: not peer.node.count_publishers("/cam/anomaly/mask"))
+        assert node.stop() == 0
+
+
+@pytest.mark.parametrize(
+    ("parameters", "named"),
+    [
+        ({"weights": "/nowhere"}, "/nowhere"),
+        ({"backend": "gpu"}, "use one of"),
+        ({"cameras": "/a-b"}, "/a-b"),
+    ],
+)
+def test_a_node_that_cannot_start_says_why_and_exits(start, parameters, named):
+    with start(**parameters) as node:
+        assert node.process.wait(60) == 1
+    assert named in node.log.read_text().splitlines()[-1]
+    assert "Traceback" not in node.log.read_text()
+
+
+def test_the_newest_frame_wins_and_no_camera_starves():
+    mailbox = Mailbox()
+    assert [mailbox.put(*item) for item in [("a", 1), ("b", 1), ("a", 2)]] == [False, False, True]
+    assert mailbox.take(1) == [("a", 2)]
+    mailbox.put("a", 3)
+    assert mailbox.take(5) == [("b", 1), ("a", 3)]
+    mailbox.close()
+    assert mailbox.take(1) == []

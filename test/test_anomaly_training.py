@@ -1,0 +1,163 @@
+import json
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from footage import street
+
+from lucc_perception.errors import LuccError
+from lucc_perception.frames.images import write_image
+from lucc_perception.model_store import ModelStore
+from lucc_perception.training import cityscapes, loop
+from lucc_perception.training.anomaly_losses import swap_class
+from lucc_perception.training.ensemble import fit_ensemble
+from lucc_perception.training.sample_cache import cached_samples
+from lucc_perception.training.street_scenes import SceneComposer
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    root = tmp_path_factory.mktemp("data")
+    instances = np.full((280, 560), cityscapes.SKY, np.uint16)
+    instances[110:], instances[190:235, 310:390] = cityscapes.ROAD, 26001
+    for split, city in (("train", "aachen"), ("val", "ulm")):
+        write_image(
+            root / f"leftImg8bit/{split}/{city}/{city}_0_leftImg8bit.png", street((560, 280))
+        )
+        write_image(root / f"gtFine/{split}/{city}/{city}_0_gtFine_instanceIds.png", instances)
+    photo = np.zeros((200, 300, 3), np.uint8)
+    categories, notes = [], []
+    for left, (number, name) in zip(
+        (0, 100, 200), ((1, "person"), (18, "dog"), (21, "cow")), strict=True
+    ):
+        cv2.rectangle(photo, (left, 0), (left + 90, 150), (left, 200, 50), -1)
+        outline = [left, 0, left + 90, 0, left + 90, 150, left, 150]
+        categories.append({"id": number, "name": name, "supercategory": "animal"})
+        notes.append(
+            {
+                "image_id": 1,
+                "category_id": number,
+                "iscrowd": 0,
+                "area": 13500,
+                "bbox": [left, 0, 90, 150],
+                "segmentation": [outline],
+            }
+        )
+    write_image(root / "train2017/1.jpg", photo)
+    (root / "annotations").mkdir()
+    index = {
+        "images": [{"id": 1, "file_name": "1.jpg"}],
+        "annotations": notes,
+        "categories": categories,
+    }
+    (root / "annotations/instances_train2017.json").write_text(json.dumps(index))
+    return root
+
+
+def test_trained_weights_run_in_the_pipeline(lucc, data, tmp_path):
+    options = (
+        "--cityscapes",
+        data,
+        "--coco",
+        data,
+        "--out",
+        tmp_path,
+        "--samples",
+        8,
+        "--epochs",
+        2,
+    )
+    assert lucc("train", "anomaly", *options)[0] == 0
+    assert ModelStore(tmp_path).digest("dissimilarity") != ModelStore().digest("dissimilarity")
+    status, output, _ = lucc(
+        "evaluate",
+        "segmentation",
+        data,
+        "--weights",
+        tmp_path,
+        "--backend",
+        "torch",
+        "--profile",
+        "fast",
+    )
+    assert status == 0
+    assert set(json.loads(output)["iou"]) == {"road", "sky", "car"}
+
+
+def test_scenes_are_seeded_and_hold_pasted_objects(data):
+    first, again, other = (SceneComposer(data, data, "train", seed) for seed in (0, 0, 1))
+    assert np.array_equal(first(3).image, again(3).image)
+    assert not np.array_equal(first(3).image, other(3).image)
+    found = {label for index in range(12) for label in np.unique(first(index).ids)}
+    assert found >= {cityscapes.FOREIGN_UNKNOWN, cityscapes.FOREIGN_NORMAL, cityscapes.ROAD}
+
+
+def test_a_swap_changes_the_instance_alone():
+    instance = torch.zeros(28, 28, dtype=torch.bool)
+    instance[:14] = True
+    labels, truth = torch.full((8, 8), 13), torch.full((16, 16), 26, dtype=torch.uint8)
+    swap_class(np.random.default_rng(0), instance, labels, truth)
+    assert torch.equal(labels != 13, torch.arange(8)[:, None].expand(8, 8) < 4)
+    assert cityscapes.ANOMALY_LABEL[truth.numpy()].mean(1).tolist() == [1] * 8 + [0] * 8
+
+
+def test_the_ensemble_takes_the_map_that_helps():
+    rng = np.random.default_rng(0)
+    unknown = rng.random((4, 60, 60)) < 0.2
+    members = rng.random((4, 4, 60, 60), np.float32)
+    members[:, 0], members[:, 2] = 0.6 * members[:, 0] + 0.4 * unknown, unknown
+    weights, threshold = fit_ensemble(
+        members, np.where(unknown, cityscapes.FOREIGN_UNKNOWN, cityscapes.ROAD)
+    )
+    assert weights.tolist() == [0.75, 0, 0.25, 0]
+    assert 0.4 < threshold < 0.6
+
+
+def test_a_resumed_run_ends_where_an_unbroken_one_does(tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+
+    def train(name, stop_at=None):
+        schedule, steps = loop.new_schedule(10, 0.1, seed=3), []
+        network = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Dropout())
+
+        def loss_at(step, rng):
+            if step == stop_at:
+                raise KeyboardInterrupt
+            steps.append(step)
+            inputs = torch.tensor(rng.random((5, 4), np.float32), device=network[0].weight.device)
+            return network(inputs).square().mean()
+
+        loop.fit(network, loss_at, schedule, tmp_path / name, {})
+        return network[0].weight, steps
+
+    with pytest.raises(KeyboardInterrupt):
+        train("broken", stop_at=6)
+    resumed, steps = train("broken")
+    assert steps == [6, 7, 8, 9]
+    assert torch.equal(resumed, train("whole")[0])
+
+
+def test_the_cache_resumes_and_follows_its_recipe(tmp_path):
+    computed = []
+
+    def compute(rows):
+        if rows.start == 4 and not computed.count("failed"):
+            computed.append("failed")
+            raise LuccError("interrupted")
+        computed.append(rows.start)
+        return {"row": torch.tensor(rows)}
+
+    with pytest.raises(LuccError):
+        cached_samples(tmp_path, {"seed": 0}, 6, compute)
+    assert cached_samples(tmp_path, {"seed": 0}, 6, compute).arrays["row"].tolist() == [
+        0,
+        1,
+        2,
+        3,
+        4,
+        5,
+    ]
+    cached_samples(tmp_path, {"seed": 0}, 6, compute)
+    cached_samples(tmp_path, {"seed": 1}, 6, compute)
+    assert computed == [0, "failed", 4, 0, 4]
