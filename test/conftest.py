@@ -7,18 +7,17 @@ from hypothesis import settings
 
 from lucc_perception.engines.loading import has_nvidia_gpu
 from lucc_perception.errors import LuccError
+from lucc_perception.nodes.environment import loopback_environment
 
 ROOT = Path(__file__).parent.parent
 SHARED_DATA = ROOT.parent / "shared" / "data"
 
 # Set before any ROS process starts: no test may reach another machine or a user's own nodes.
-os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
-os.environ["ROS_LOCALHOST_ONLY"] = "1" if os.environ.get("ROS_DISTRO") == "humble" else "0"
-os.environ["ROS_DOMAIN_ID"] = str(random.SystemRandom().randrange(40, 100))
-os.environ["RMW_IMPLEMENTATION"] = "rmw_fastrtps_cpp"
-os.environ["FASTRTPS_DEFAULT_PROFILES_FILE"] = str(ROOT / "config" / "fastdds_loopback.xml")
-for peers in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", "FASTDDS_DEFAULT_PROFILES_FILE"):
-    os.environ.pop(peers, None)
+_confined = loopback_environment(
+    os.environ, ROOT / "config", random.SystemRandom().randrange(40, 100)
+)
+os.environ.clear()
+os.environ.update(_confined)
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
@@ -42,6 +41,7 @@ def lucc(capsys):
     from lucc_perception.cli.main import main  # noqa: PLC0415
 
     def run(*arguments):
+        capsys.readouterr()
         status = main([str(argument) for argument in arguments])
         return status, *capsys.readouterr()
 

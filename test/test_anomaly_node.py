@@ -1,4 +1,5 @@
 import signal
+import sys
 from contextlib import closing
 
 import cv2
@@ -125,6 +126,32 @@ def test_a_node_that_cannot_start_says_why_and_exits(start, parameters, named):
         assert node.process.wait(60) == 1
     assert named in node.log.read_text().splitlines()[-1]
     assert "Traceback" not in node.log.read_text()
+
+
+FAILING_NODE = """
+from lucc_perception.errors import EngineError
+from lucc_perception.nodes.anomaly_node import AnomalyNode, run_node
+
+class Failing(AnomalyNode):
+    def process(self, arrivals):
+        raise EngineError("NaN or infinity in segmentation")
+
+run_node(Failing)
+"""
+
+
+def test_an_engine_fault_is_reported_and_ends_the_active_state(peer, tmp_path):
+    script = tmp_path / "failing_node"
+    script.write_text(f"#!{sys.executable}{FAILING_NODE}")
+    script.chmod(0o755)
+    masks, camera = (
+        peer.listen("/cam/anomaly/mask", Image),
+        peer.node.create_publisher(Image, "/cam", 1),
+    )
+    with NodeProcess(script, tmp_path / "log", cameras="/cam", profile="fast") as node:
+        status = peer.status("not active: NaN", lambda: camera.publish(frame(street())))
+        assert (status.level, peer.state(node)) == (DiagnosticStatus.ERROR, "inactive")
+    assert not masks
 
 
 def test_the_newest_frame_wins_and_no_camera_starves():

@@ -15,7 +15,7 @@ from lucc_perception.networks.stage import run_stages
 from lucc_perception.reid.detection import WORKING_SIZE, VehicleDetector, detector_model
 from lucc_perception.reid.settings import DetectorSettings
 
-SMALL = {"decoder_layers": 1, "num_queries": 20, "id2label": {0: "person", 1: "car", 2: "Truck"}}
+SMALL = {"decoder_layers": 2, "num_queries": 20, "id2label": {0: "person", 1: "car", 2: "Truck"}}
 
 
 def rt_detr():

@@ -96,6 +96,12 @@ def test_an_old_identity_needs_more_likeness_than_a_recent_one():
     assert choose([Candidate(1, 0.9, age=100_000), Candidate(2, 0.85, age=10)], [], 0.8) == 2
 
 
+def test_one_of_a_crowd_of_look_alikes_is_no_match():
+    crowd = [Candidate(number, 0.9 - number / 100, age=0) for number in (1, 2, 3)]
+    assert choose(crowd, [], 0.8) is None
+    assert choose([*crowd[:2], Candidate(3, 0.5, age=0)], [], 0.8) == 1
+
+
 def test_like_views_weigh_more_than_unlike_ones():
     query = [View(RED, 0, 1)]
     front_agrees = likeness(query, [View(RED, 0, 1), View(BLUE, 1, 1)], COHORT)

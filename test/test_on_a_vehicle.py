@@ -245,7 +245,7 @@ def test_given_detections_replace_the_detector(peer, tmp_path):
     def send():
         message = frame(image, next(seconds) / 4)
         camera.publish(message)
-        boxes = detection_array(message.header, "Car", [(box, 0.9, "")])
+        boxes = detection_array(message.header, "Car", [(box, 0.4, "")])
         boxes.detections += detection_array(
             message.header, "person", [(np.array([5.0, 5, 90, 90]), 0.9, "")]
         ).detections
@@ -253,7 +253,7 @@ def test_given_detections_replace_the_detector(peer, tmp_path):
 
     with NodeProcess("reid_node", tmp_path / "log", cameras="/cam", detections="/boxes"):
         peer.until(lambda: heard and heard[-1].detections[0].id == "1", send)
-    assert detection_boxes(heard[-1], ["vehicle"]) == pytest.approx(np.array([[*box, 0.9]]))
+    assert detection_boxes(heard[-1], ["vehicle"]) == pytest.approx(np.array([[*box, 0.4]]))
 
 
 def test_launch_arguments_override_the_file_and_a_bag_names_the_cameras(peer, tmp_path):

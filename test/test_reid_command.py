@@ -4,6 +4,7 @@ from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from footage import make_bag, make_video, street
@@ -12,7 +13,7 @@ from lucc_perception.frames.frame import Frame
 from lucc_perception.frames.images import write_image
 from lucc_perception.frames.sources import open_sources
 from lucc_perception.reid.detection import tidy
-from lucc_perception.reid.pipeline import ReidPipeline
+from lucc_perception.reid.pipeline import ReidPipeline, crop_of
 
 SAMPLE = Path(__file__).parent.parent / "sample"
 
@@ -94,15 +95,16 @@ def test_a_loop_resets_the_tracks_keeps_the_gallery_and_writes_nothing(tmp_path,
 
 def test_a_track_that_jumps_to_another_vehicle_does_not_carry_its_identity_over():
     image, boxes = sample_frames("pole1")[0], true_boxes("pole1", 10)
-    left, top, right, bottom = (box := boxes[boxes[:, 3].argmax()])[:4].astype(int)
+    box, *_, light_box = sorted(boxes, key=lambda box: crop_of(image, box).mean())
+    (left, top, right, bottom), lightest = box[:4].astype(int), crop_of(image, light_box)
     other = image.copy()
-    other[top:bottom, left:right] = street((right - left, bottom - top))[..., ::-1]
+    other[top:bottom, left:right] = cv2.resize(lightest, (right - left, bottom - top))
     with closing(ReidPipeline(own_detector=False)) as pipeline:
         seen = [
             pipeline.update([Frame(picture, "pole", stamp_ns=step * 10**9)], [box[None]])[0][0]
-            for step, picture in enumerate([image] * 5 + [other] * 12)
+            for step, picture in enumerate([image] * 8 + [other] * 8)
         ]
-    assert seen[4].identity == 1
+    assert seen[7].identity == 1
     assert seen[-1].identity == 2
 
 

@@ -63,7 +63,7 @@ class VehicleDetector:
 
     def __init__(self, settings: DetectorSettings) -> None:
         self.loaded = load_model(detector_model(settings), settings.backend)
-        self._lowest_score = settings.detection_threshold / 2
+        self._lowest_score = settings.start_score() / 2
 
     def detect(self, image: Array) -> Array:
         """Return N x (left, top, right, bottom, score) in the image's pixels, best first."""

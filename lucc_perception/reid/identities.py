@@ -11,7 +11,8 @@ from lucc_perception.reid.views import View, best_views
 MIN_CROPS = 2  # with fewer, a track stays undecided
 _ENOUGH_QUALITY, _ENOUGH_CROPS = 1.8, 6
 _BETTER = 1.2  # by this factor a crop must beat the saved one of its orientation
-_FRESH_IDENTITIES, _TENFOLD_COST = 50, 0.08
+_FRESH_IDENTITIES, _TENFOLD_COST = 50, 0.14
+_LEAD = 0.12
 
 
 def required_likeness(threshold: float, age: int) -> float:
@@ -26,14 +27,20 @@ def required_likeness(threshold: float, age: int) -> float:
 def choose(
     candidates: Sequence[Candidate], excluded: Collection[int], threshold: float
 ) -> int | None:
-    """Return the identity that clears its bar by most, if any does."""
-    margins = [
-        (one.likeness - required_likeness(threshold, one.age), one.identity)
-        for one in candidates
-        if one.identity not in excluded
-    ]
-    margin, identity = max(margins, default=(-1, None))
-    return identity if margin >= 0 else None
+    """Return the identity that clears its bar by most, unless it is one of a crowd.
+
+    It must lead the third, not the second, which may be the same vehicle under another number.
+    """
+    margins = sorted(
+        (
+            (one.likeness - required_likeness(threshold, one.age), one.identity)
+            for one in candidates
+            if one.identity not in excluded
+        ),
+        reverse=True,
+    )
+    crowd = margins[2][0] + _LEAD if len(margins) > 2 else 0
+    return margins[0][1] if margins and margins[0][0] >= max(crowd, 0) else None
 
 
 def add_view(track: Track, view: View, crop: Array) -> None:

@@ -156,7 +156,9 @@ class ReidPipeline:
         if camera in self._cameras and self._cameras[camera].has_rewound(stamp_ns):
             self._end(self._cameras.pop(camera).live())
         if camera not in self._cameras:
-            self._cameras[camera] = CameraTracker(camera, self.settings.detection_threshold)
+            self._cameras[camera] = CameraTracker(
+                camera, self.settings.start_score(self._detector is not None)
+            )
         visible, ended = self._cameras[camera].update(detections, stamp_ns, size_of(frame.image))
         self._end(ended)
         return visible

@@ -20,10 +20,16 @@ class DetectorSettings(EngineSettings):
         ("car", "van", "bus", "truck"), "The detector's classes that count as vehicles."
     )
     detection_threshold: float = setting(
-        0.9,
-        "The score from which a detection starts a track. Raising it loses distant vehicles.",
-        limits=(0.05, 1.0),
+        0.0,
+        "The score from which a detection starts a track; 0 takes one that suits the detector. "
+        "Raising it loses distant vehicles.",
+        limits=(0.0, 1.0),
     )
+
+    def start_score(self, own_detector: bool = True) -> float:
+        """Return the threshold in force. The first DETR's scores run far higher than others'."""
+        usual = 0.9 if "detr-resnet" in self.detector else 0.5
+        return self.detection_threshold or (usual if own_detector else 0.25)
 
 
 @dataclass(frozen=True)

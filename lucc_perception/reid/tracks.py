@@ -16,7 +16,7 @@ _NOMINAL_STEP = 0.1  # seconds between frames whose stamps stand still
 _REWIND_NS = 500_000_000  # a smaller step back is jitter
 _MIN_SIDE, _FULL_SIDE = 28, 110  # pixels, as the root of a box's area
 _MOST_HIDDEN = 0.35
-_EMBED_SECONDS = 0.19
+_EMBED_SECONDS, _RECHECK_SECONDS = 0.19, 5.0
 _MOVED_IOU = 0.45
 
 
@@ -65,6 +65,8 @@ class Track:
             return False
         if self.identity is None or self.quality > 1.25 * max(view.quality for view in self.views):
             return True
+        if self.seen_at - self.embedded_at > _RECHECK_SECONDS:
+            return True  # at a barrier, the next vehicle stops in the very same box
         return bool(ious(self.box[None], self.embedded_box[None])[0, 0] < _MOVED_IOU)
 
 
