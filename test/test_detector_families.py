@@ -24,7 +24,12 @@ def rt_detr():
 
 
 def d_fine():
-    return transformers.DFineConfig(**SMALL)
+    backbone = transformers.HGNetV2Config(
+        stage_num_blocks=[1] * 4, stage_numb_of_layers=[1] * 4, out_indices=[2, 3, 4]
+    )
+    return transformers.DFineConfig(
+        backbone_config=backbone, max_num_bins=8, depth_mult=0.34, **SMALL
+    )
 
 
 @pytest.mark.parametrize("configure", [rt_detr, d_fine])

@@ -35,7 +35,9 @@ def _run(options: argparse.Namespace) -> None:
     for profile in profiles if options.only != "reid" else ():
         with closing(AnomalyPipeline(replace(settings, profile=profile))) as pipeline:
             logger.info(
-                "anomaly, %s: %.1f ms a frame", profile, 1000 * pipeline.loaded.seconds_per_run()
+                "anomaly, %s: %.1f ms a frame",
+                profile,
+                1000 * pipeline.loaded.seconds_per_run(anew=True),
             )
     if options.only != "anomaly":
         Embedder(settings).close()

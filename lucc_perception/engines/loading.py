@@ -30,10 +30,10 @@ class LoadedModel:
     backend: str
     identity: str
 
-    def seconds_per_run(self) -> float:
+    def seconds_per_run(self, anew: bool = False) -> float:
         """Return the time of a run on the probe, measured once and then kept with the engines."""
         cache = EngineCache(self.model.fingerprint, self.identity)
-        if stored := cache.read("seconds"):
+        if not anew and (stored := cache.read("seconds")):
             return float(stored)
         probe = self.model.probe()
         durations: list[float] = []

@@ -1,5 +1,6 @@
 """Finding vehicles in frames."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -43,6 +44,8 @@ def detector_model(settings: DetectorSettings) -> Model:
     def load() -> Sequence["Stage"]:
         from lucc_perception.networks.detector import Detector  # noqa: PLC0415 (imports torch)
 
+        # D-FINE asserts shapes with an operator that ONNX lacks.
+        os.environ["TRANSFORMERS_DISABLE_TORCH_CHECK"] = "1"
         return [Detector(source, classes).eval()]
 
     files = sorted(
