@@ -13,7 +13,6 @@ import numpy as np
 from sensor_msgs.msg import Image
 
 from lucc_perception.evaluation.gallery_speed import resident_megabytes
-from lucc_perception.frames.encodings import stamp_of
 from lucc_perception.frames.frame import Frame
 from lucc_perception.frames.sources import open_sources
 from lucc_perception.nodes.local_nodes import running_node, stay_on_loopback
@@ -22,6 +21,7 @@ from lucc_perception.nodes.player import RECEIPTS, Player, open_player
 
 CAMERAS = [f"/camera{number}/image_raw" for number in range(4)]
 RATE = 10
+REPEATS = 10  # slow motion, so that tracks form and fill the gallery even on a slow machine
 
 
 def feed(
@@ -37,8 +37,10 @@ def feed(
     memory, start = defaultdict(list), time.monotonic()
     for tick in range(round(minutes * 60 * RATE)):
         for publisher, clip in zip(publishers, itertools.cycle(clips)):
-            message = clip[tick % len(clip)]
-            message.header = header_of(time.monotonic_ns(), "camera")
+            position = tick // REPEATS % len(clip)
+            message = clip[position]
+            # The stamp is the footage's and loops with it, so frame_id carries the time sent.
+            message.header = header_of((position + 1) * 10**9 // RATE, str(time.monotonic_ns()))
             publisher.publish(message)
         for job, process in processes.items() if tick % RATE == 0 else ():
             memory[job].append(resident_megabytes(process))
@@ -74,7 +76,7 @@ def main(sample: Path, minutes: float) -> int:
     ages: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
 
     def note(job: str, camera: str, message: Any) -> None:
-        ages[job][camera].append((time.monotonic_ns() - stamp_of(message)) / 1e9)
+        ages[job][camera].append((time.monotonic_ns() - int(message.header.frame_id)) / 1e9)
 
     with (
         open_player() as player,

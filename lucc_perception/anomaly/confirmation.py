@@ -10,7 +10,6 @@ from lucc_perception.frames.frame import Array
 
 MOST_REGIONS = 100  # the largest of a frame are followed
 _MISSES_ALLOWED = 1
-_PAUSE_NS = 5_000_000_000
 
 
 @dataclass
@@ -39,7 +38,7 @@ class Confirmer:
 
     def update(self, regions: list[Region], stamp_ns: int, frames: int) -> list[Followed]:
         """Return this frame's regions that have been seen in `frames` frames."""
-        if not 0 <= stamp_ns - self._stamp_ns < _PAUSE_NS:
+        if stamp_ns < self._stamp_ns:  # as when a bag loops
             self._followed = []
         self._stamp_ns, regions = stamp_ns, regions[:MOST_REGIONS]
         overlaps = ious(_reach(regions), _reach([one.region for one in self._followed]))

@@ -32,6 +32,12 @@ class Vehicle:
     orientation: int | None
     fractions: Array | None  # the keypoints of the track's latest embedded crop
 
+    @staticmethod
+    def of(track: Track) -> "Vehicle":
+        """Take down a track as it is now."""
+        orientation = track.latest.orientation if track.latest else None
+        return Vehicle(track, track.box, track.score, track.identity, orientation, track.keypoints)
+
     @property
     def keypoints(self) -> Array:
         """Return 20 x (x, y, confidence) in the frame's pixels; none before the first crop."""
@@ -103,20 +109,7 @@ class ReidPipeline:
             for (tracks, place, crop), appearance in zip(chosen, appearances, strict=True):
                 self._learn(tracks, place, crop, appearance)
             self._drop_namesakes()
-        return [
-            [
-                Vehicle(
-                    t,
-                    t.box,
-                    t.score,
-                    t.identity,
-                    t.latest.orientation if t.latest else None,
-                    t.keypoints,
-                )
-                for t in tracks
-            ]
-            for tracks in visible
-        ]
+        return [list(map(Vehicle.of, tracks)) for tracks in visible]
 
     def reset(self) -> None:
         """End every track, which decides those that can be decided. The gallery stays."""
@@ -161,6 +154,7 @@ class ReidPipeline:
             )
         visible, ended = self._cameras[camera].update(detections, stamp_ns, size_of(frame.image))
         self._end(ended)
+        self._drop_namesakes()
         return visible
 
     def _learn(self, visible: list[Track], place: int, crop: Array, appearance: Appearance) -> None:
