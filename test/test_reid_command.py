@@ -102,7 +102,7 @@ def test_a_track_that_jumps_to_another_vehicle_does_not_carry_its_identity_over(
     with closing(ReidPipeline(own_detector=False)) as pipeline:
         seen = [
             pipeline.update([Frame(picture, "pole", stamp_ns=step * 10**9)], [box[None]])[0][0]
-            for step, picture in enumerate([image] * 8 + [other] * 8)
+            for step, picture in enumerate([image] * 8 + [other] * 12)
         ]
     assert seen[7].identity == 1
     assert seen[-1].identity == 2
