@@ -1,9 +1,16 @@
-"""Writing files so that a reader sees all of one or none of it."""
+"""Writing files atomically, and telling when files have changed."""
 
+import hashlib
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+
+def files_fingerprint(paths: Iterable[Path]) -> str:
+    """Return what changes when a file is added, removed or rewritten, without reading any."""
+    facts = sorted((str(path), (stat := path.stat()).st_size, stat.st_mtime_ns) for path in paths)
+    return hashlib.sha256(repr(facts).encode()).hexdigest()
 
 
 @contextmanager

@@ -23,6 +23,7 @@ class SceneRecipe:
 
     cityscapes: Path
     coco: Path
+    contents: str  # of both folders
     split: str
     count: int
     seed: int

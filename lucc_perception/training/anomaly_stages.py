@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from lucc_perception.files import files_fingerprint
 from lucc_perception.frames.frame import Array
 from lucc_perception.frames.labels import CLASSES, IGNORE
 from lucc_perception.model_store import ModelStore
@@ -68,7 +69,12 @@ class AnomalyTrainer:
             self.samples if split == "train" else max(round(self.samples * HELD_OUT_SHARE), BATCH)
         )
         backbone = self.store.backbone(self.backbone)
-        return SceneRecipe(self.cityscapes, self.coco, split, count, self.seed, backbone, TAPS)
+        photos = cityscapes.list_cityscapes(self.cityscapes, split)
+        files = [path for photo in photos for path in vars(photo).values()]
+        contents = files_fingerprint([*files, *self.coco.glob("annotations/instances_*.json")])
+        return SceneRecipe(
+            self.cityscapes, self.coco, contents, split, count, self.seed, backbone, TAPS
+        )
 
     @cached_property
     def _scenes(self) -> SampleCache:
