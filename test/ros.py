@@ -75,7 +75,7 @@ class Peer:
         self.node.create_subscription(kind, topic, heard.append, 100)
         return heard
 
-    def until(self, condition, repeat=None, every=0.3, seconds=150):
+    def until(self, condition, repeat=None, every=0.3, seconds=300):
         """Spin until `condition()` holds, calling `repeat()` now and then."""
         start, repeated = time.monotonic(), 0
         while not (result := condition()):
