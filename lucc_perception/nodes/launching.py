@@ -106,6 +106,7 @@ def _start(context: LaunchContext, jobs: Sequence[str]) -> list[Any]:
             )
         )
     if _is_true(context, "rviz"):
+        get_package_prefix("rviz2")  # if it is missing, fail before any node has started
         file = _temporary_yaml(rviz_config(cameras, given["fixed_frame"]), ".rviz")
         actions.append(
             Node(
