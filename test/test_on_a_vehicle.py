@@ -81,6 +81,7 @@ def test_an_obstacle_in_metres_and_an_empty_cloud_before_it_is_confirmed(peer, t
         use_sim_time=True,
         **pose,
     ):
+        peer.status("no frames yet")  # so that this peer misses no output
         assert play(peer, video, "--lock-step") == 0
     assert [cloud.width > 0 for cloud in clouds] == [False, False, True, True, True]
     assert clouds[-1].header == header_of(1_400_000_000, "dash_optical")
@@ -128,6 +129,7 @@ def test_the_reid_node_publishes_stored_identities_in_their_own_colours(peer, tm
     with NodeProcess(
         "reid_node", tmp_path / "log", cameras="/pole1/image_raw", gallery=tmp_path / "g.db", **pose
     ) as node:
+        peer.status("no frames yet")  # so that this peer misses no output
         assert play(peer, video, "--lock-step") == 0
         node.process.kill()
     assert len(clouds) == len(overlays) == len(markers) == 10
@@ -276,7 +278,7 @@ def test_launch_arguments_override_the_file_and_a_bag_names_the_cameras(peer, tm
         start_new_session=True,
     ) as launch:
         try:
-            peer.until(lambda: len(masks) == 3)
+            peer.until(lambda: masks and masks[-1].header.stamp.nanosec == 2 * 10**8)
             assert any(value.value.endswith("fast") for value in peer.status("/cam").values)
         finally:
             os.killpg(launch.pid, 2)
