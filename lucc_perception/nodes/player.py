@@ -26,6 +26,7 @@ logger = logging.getLogger(__name__)
 
 # An output that each node gives for every frame.
 RECEIPTS = {"anomaly/mask": Image, "reid/keypoints": PointCloud2}
+_DISCOVERY_SECONDS = 7.0  # DDS may need two of its 3 s announcements to find a listener
 _SETTLE_SECONDS, _RESEND_SECONDS = 0.7, 20.0
 
 
@@ -101,6 +102,8 @@ class Player:
         self._publishers[item.topic] = self.node.create_publisher(
             type(item.message), item.topic, qos
         )
+        if type(item.message) in IMAGE_CLASSES.values():
+            self.spin_until(self._publishers[item.topic].get_subscription_count, _DISCOVERY_SECONDS)
         self.spin_until(lambda: False, _SETTLE_SECONDS)  # or the subscribers miss the first message
 
     def _note_receipt(self, topic: str, message: Any) -> None:
