@@ -1,6 +1,5 @@
 """Settings declared once, as dataclass fields, for the command line, ROS parameters and docs."""
 
-import re
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,7 +12,8 @@ T = TypeVar("T")
 
 def split_list(text: str) -> tuple[str, ...]:
     """Read a list as people type it on a command line: `a,b` or `[a, 'b']`."""
-    return tuple(re.findall(r"[^][,\s'\"]+", text))
+    items = (item.strip().strip("'\"") for item in text.strip().strip("[]").split(","))
+    return tuple(filter(None, items))
 
 
 def setting(

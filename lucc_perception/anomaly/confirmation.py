@@ -1,10 +1,11 @@
-"""Confirming one camera's regions over frames."""
+"""Confirming regions over frames."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 
-from lucc_perception.anomaly.result import Region
+from lucc_perception.anomaly.result import AnomalyResult, Region
 from lucc_perception.frames.boxes import ious
 from lucc_perception.frames.frame import Array
 
@@ -57,3 +58,19 @@ class Confirmer:
             one for one in self._followed if one.misses <= _MISSES_ALLOWED
         ] + newcomers
         return [one for one in self._followed if not one.misses and one.hits >= frames]
+
+
+class Confirmers:
+    """A `Confirmer` for each camera."""
+
+    def __init__(self) -> None:
+        self._cameras: dict[str, Confirmer] = defaultdict(Confirmer)
+
+    def update(
+        self, camera: str, result: AnomalyResult, stamp_ns: int | None, frames: int
+    ) -> list[Followed]:
+        """Return a frame's confirmed regions. Those of a photo, without a stamp, count at once."""
+        regions = [] if result.blind else result.regions
+        if stamp_ns is None:
+            return Confirmer().update(regions, 0, 1)
+        return self._cameras[camera].update(regions, stamp_ns, frames)

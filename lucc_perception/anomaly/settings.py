@@ -23,6 +23,11 @@ class AnomalySettings(EngineSettings):
         limits=(0.0, 1.0),
         live=True,
     )
+    ignore_masks: tuple[str, ...] = setting(
+        (),
+        "Pictures that are white where nothing counts, such as on the bonnet: "
+        "CAMERA=FILE for one camera, FILE for all the others.",
+    )
     confirm_frames: int = setting(
         3,
         "In how many frames a region must be seen before it is a detection or an obstacle. "

@@ -13,6 +13,7 @@ from tqdm import tqdm
 from lucc_perception.errors import LuccError
 from lucc_perception.frames.frame import Array, Frame, Skipped
 from lucc_perception.frames.images import write_image
+from lucc_perception.frames.sources import Source
 from lucc_perception.frames.videos import VideoWriter, write_video
 
 if TYPE_CHECKING:
@@ -77,6 +78,11 @@ class OverlayFiles(ExitStack):
             video = write_video(self._folder / f"{frame.camera}.mp4")
             self._videos[frame.camera] = self.enter_context(video)
         self._videos[frame.camera].write(overlay, frame.stamp_ns)
+
+
+def camera_names(sources: Iterable[Source]) -> dict[str, str]:
+    """Map what a user may call each camera to its name in the frames."""
+    return {alias: name for source in sources for alias, name in source.names.items()}
 
 
 def result_bag(options: argparse.Namespace) -> AbstractContextManager["ResultBag | None"]:

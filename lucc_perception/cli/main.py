@@ -12,6 +12,8 @@ from lucc_perception.cli import (
     anomaly,
     benchmark,
     build,
+    calibrate,
+    compose,
     demo,
     doctor,
     embed,
@@ -39,12 +41,14 @@ def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("lucc", description="Perception for ROS 2 cameras.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     anomaly.add_command(commands)
+    calibrate.add_command(commands)
     reid.add_command(commands)
     embed.add_command(commands)
     gallery.add_command(commands)
     play.add_command(commands)
     demo.add_command(commands)
     render.add_command(commands)
+    compose.add_command(commands)
     benchmark.add_command(commands)
     doctor.add_command(commands)
     build.add_command(commands)

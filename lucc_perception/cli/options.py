@@ -34,10 +34,15 @@ def read_settings(options: argparse.Namespace, kind: type[SettingsT]) -> Setting
 
 def add_footage(parser: argparse.ArgumentParser, kinds: str) -> None:
     """Add the inputs, and where the results go."""
-    parser.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help=kinds)
+    add_inputs(parser, kinds)
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="for the results")
     parser.add_argument("--no-video", action="store_true", help="draw no overlays")
     parser.add_argument("--bag", action="store_true", help="also write the node's topics as a bag")
+
+
+def add_inputs(parser: argparse.ArgumentParser, kinds: str) -> None:
+    """Add the inputs, and the choice of a bag's cameras."""
+    parser.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help=kinds)
     add_topics(parser)
 
 

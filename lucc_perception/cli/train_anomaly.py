@@ -6,7 +6,7 @@ from pathlib import Path
 from lucc_perception.cli.options import Commands, positive
 from lucc_perception.cli.training_options import add_training_options, output_store
 
-EPOCHS = {"segmentation": 5.0, "synthesis": 1.0, "dissimilarity": 6.0}
+EPOCHS = {"segmentation": 5.0, "synthesis": 1.0, "dissimilarity": 5.0}
 
 
 def add_commands(stages: Commands) -> None:
@@ -15,11 +15,16 @@ def add_commands(stages: Commands) -> None:
         parser = stages.add_parser(name, help=f"SynBoost: {', '.join(chosen)}")
         parser.add_argument("--cityscapes", type=Path, required=True, metavar="FOLDER")
         parser.add_argument("--coco", type=Path, required=True, metavar="FOLDER")
-        parser.add_argument("--samples", type=positive, default=3200, help="crops, of 3 MB each")
+        parser.add_argument("--samples", type=positive, default=5600, help="crops, of 3 MB each")
         parser.add_argument(
             "--encoder",
             default="timm/mobilenetv3_large_100.ra_in1k",
             help="the frozen network that compares the image with its redrawing",
+        )
+        parser.add_argument(
+            "--without",
+            choices=("synthesis", "uncertainty"),
+            help="for an ablation, keep the drawn image or the three maps from the last stage",
         )
         add_training_options(parser)
         parser.set_defaults(run=_run, stages=chosen)
@@ -38,6 +43,7 @@ def _run(options: argparse.Namespace) -> None:
         options.seed,
         options.backbone,
         options.encoder,
+        options.without,
     )
     for stage in options.stages:
         getattr(trainer, stage)(options.epochs or EPOCHS[stage])

@@ -3,6 +3,8 @@
 import cv2
 import numpy as np
 
+from lucc_perception.anomaly.result import AnomalyResult
+from lucc_perception.drawing.vehicle_sheets import draw_label
 from lucc_perception.frames.frame import Array
 
 _OUTLINE = (0, 255, 255)
@@ -10,10 +12,10 @@ _OUTLINE = (0, 255, 255)
 _TINT = np.array([[0.5, 0, 0, 0], [0, 0.5, 0, 0], [0, 0, 0.5, 127.5]])
 
 
-def draw_anomalies(image: Array, mask: Array) -> Array:
+def draw_anomalies(image: Array, result: AnomalyResult) -> Array:
     """Return a copy of a BGR image with the mask in red and outlined."""
-    overlay = image.copy()
-    left, top, width, height = cv2.boundingRect(mask)
+    overlay, mask = image.copy(), result.mask
+    left, top, width, height = (0,) * 4 if result.is_empty else cv2.boundingRect(mask)
     if width:
         window = np.s_[top : top + height, left : left + width]
         overlay[window] = cv2.copyTo(
@@ -21,4 +23,6 @@ def draw_anomalies(image: Array, mask: Array) -> Array:
         )
         outlines, _ = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
         cv2.drawContours(overlay, outlines, -1, _OUTLINE, max(image.shape[1] // 800, 1))
+    if result.blind:
+        draw_label(overlay, f"camera {result.blind}", (0, 0), _OUTLINE, image.shape[1] / 800)
     return overlay

@@ -12,10 +12,9 @@ from rosbags.typesys import Stores, get_typestore
 
 from lucc_perception.errors import FrameError, LuccError, first_line
 from lucc_perception.frames.bag_storage import Stored, count_messages, read_storage, storage_files
-from lucc_perception.frames.encodings import camera_of, decode_message, stamp_of
+from lucc_perception.frames.encodings import IMAGE_TYPES, camera_of, decode_message, stamp_of
 from lucc_perception.frames.frame import Frame, Skipped
 
-IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 _NOT_A_CAMERA = re.compile(r"depth|/(anomaly|reid)/", re.IGNORECASE)
 
 
@@ -62,6 +61,11 @@ class BagSource:
             while name in self._cameras.values():
                 name += "_"
             self._cameras[topic] = name
+        self.names = {
+            alias: name
+            for topic, name in self._cameras.items()
+            for alias in (name, topic, camera_of(topic))
+        }
         self.total = sum(self._promised[topic] for topic in self.topics)
 
     def _count_stored(self) -> Counter[str]:

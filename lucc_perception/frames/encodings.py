@@ -9,6 +9,8 @@ from lucc_perception.errors import FrameError
 from lucc_perception.frames.frame import Array, check_size
 from lucc_perception.frames.images import decode_image
 
+IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
+
 # Channels and conversion. ROS and OpenCV name a Bayer pattern from different corners.
 _FAMILIES: dict[str, tuple[int, int | None]] = {
     "bgr": (3, None),

@@ -18,6 +18,7 @@ class Source(Protocol):
     """Frames in order, with a `Skipped` for each part that is broken."""
 
     total: int  # 0 if unknown
+    names: dict[str, str]  # what a user may call each camera -> its `Frame.camera`
 
     def __iter__(self) -> Iterator[Frame | Skipped]: ...
 
@@ -29,6 +30,7 @@ class ImageSource:
 
     def __init__(self, path: Path, name: str) -> None:
         self._path, self._name = path, name
+        self.names: dict[str, str] = {}
 
     def __iter__(self) -> Iterator[Frame | Skipped]:
         try:

@@ -23,7 +23,7 @@ class VideoSource:
     """The frames of one video, as one camera."""
 
     def __init__(self, path: Path, camera: str) -> None:
-        self.path, self.camera = path, camera
+        self.path, self.camera, self.names = path, camera, {camera: camera, path.name: camera}
         with self._open() as container:
             if not container.streams.video or container.format.name == "tty":
                 raise LuccError(f"{path}: not an image, a video or a bag")

@@ -128,11 +128,12 @@ class Dissimilarity(Stage):
         """Return the B x 8G score in [0, 1]."""
         maps = torch.stack([entropy, distance, perceptual], 1)
         logits = self.logits(features, labels, maps, pairs)
-        members = ensemble_members(logits, maps)
+        members = torch.cat([logits.float().sigmoid(), resize(maps.float(), 2)], 1)
         weights = self.ensemble.float() / self.ensemble.float().sum()
         return (members * weights.view(4, 1, 1)).sum(1).clamp(0, 1), health(logits)
 
-
-def ensemble_members(logits: Tensor, maps: Tensor) -> Tensor:
-    """Return the four maps that the ensemble weighs, B x 4 x 8G."""
-    return torch.cat([logits.float().sigmoid(), resize(maps.float(), 2)], 1)
+    @torch.no_grad()
+    def soften(self, temperature: float) -> None:
+        """Divide the logits by `temperature` from now on."""
+        for parameter in (*self.rough.parameters(), *self.detail.parameters()):
+            parameter.div_(temperature)

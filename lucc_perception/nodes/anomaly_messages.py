@@ -59,10 +59,12 @@ def anomaly_messages(
     calibration: Calibration | None = None,
 ) -> dict[str, Any]:
     """Return the wanted outputs; without a calibration, none of those in metres."""
+    if result.blind:  # an empty list of obstacles would say that the road is clear
+        wanted = set(wanted) - {*CONFIRMED, *IN_METRES}
     makers = {
         "anomaly/mask": lambda: image_message(result.mask, header),
         "anomaly/score": lambda: image_message(result.score, header),
-        "anomaly/overlay": lambda: image_message(draw_anomalies(image, result.mask), header),
+        "anomaly/overlay": lambda: image_message(draw_anomalies(image, result), header),
         "anomaly/detections": lambda: detection_array(
             header,
             "anomaly",

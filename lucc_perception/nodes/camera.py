@@ -32,6 +32,8 @@ class Camera:
         self._arrivals: deque[tuple[float, bool]] = deque(maxlen=_WINDOW)
         self._latencies: deque[float] = deque(maxlen=_WINDOW)
         self._received = self._dropped = self._broken = 0
+        self._processed, self._pipeline_seconds = 0, 0.0
+        self.blind: str | None = None  # why the latest frame showed nothing
         self._fault: tuple[float, str] | None = None
 
     def listened_to(self) -> list[str]:
@@ -43,6 +45,11 @@ class Camera:
         self._arrivals.append((time.monotonic(), dropped_one))
         self._received += 1
         self._dropped += dropped_one
+
+    def count_work(self, seconds: float) -> None:
+        """Note the time that a frame spent in the pipeline."""
+        self._processed += 1
+        self._pipeline_seconds += seconds
 
     def count_result(self, arrived: float) -> None:
         """Note that the frame which arrived at this time has been published."""
@@ -72,6 +79,8 @@ class Camera:
             )
         elif self._fault and now - self._fault[0] < STALL_SECONDS:
             level, text = DiagnosticStatus.ERROR, f"broken frames: {self._fault[1]}"
+        elif self.blind and self.listened_to():
+            level, text = DiagnosticStatus.ERROR, f"the camera is {self.blind}"
         elif self.placement.missing:
             level, text = DiagnosticStatus.WARN, f"no geometry: {self.placement.missing}"
         elif any(recent):
@@ -84,6 +93,8 @@ class Camera:
             "received": self._received,
             "dropped": self._dropped,
             "broken": self._broken,
+            "processed": self._processed,
+            "pipeline_s": f"{self._pipeline_seconds:.4f}",
             "frame_age_s": f"{age:.2f}",
             "backend": backend,
         }

@@ -26,7 +26,11 @@ from lucc_perception.nodes.messages import vision_msgs
 from lucc_perception.nodes.parameters import Parameters
 from lucc_perception.nodes.placement import Placement, Transforms, fixed_grounds
 from lucc_perception.nodes.settings import NodeSettings
-from lucc_perception.nodes.subscription import IMAGE_TYPES, MatchingSubscription, PairedSubscription
+from lucc_perception.nodes.subscription import (
+    IMAGE_CLASSES,
+    MatchingSubscription,
+    PairedSubscription,
+)
 
 _POLL_SECONDS, _REPORT_SECONDS = 0.1, 1.0
 
@@ -98,7 +102,7 @@ class CameraNode(LifecycleNode, Generic[SettingsT]):
         self, camera: Camera, deliver: Callable[..., None]
     ) -> MatchingSubscription | PairedSubscription:
         """Arrange for `deliver(image)` or `deliver(image, companion)` to get the frames."""
-        return MatchingSubscription(self, camera.topic, IMAGE_TYPES, deliver)
+        return MatchingSubscription(self, camera.topic, IMAGE_CLASSES, deliver)
 
     def on_configure(self, _: LifecycleState) -> TransitionCallbackReturn:
         """Load the engines, building them if need be, and advertise the outputs."""
@@ -134,7 +138,7 @@ class CameraNode(LifecycleNode, Generic[SettingsT]):
         )
 
     def _configure(self) -> None:
-        topics = self._camera_topics()
+        topics = self.camera_topics()
         settings = self.parameters.current
         grounds = fixed_grounds(settings.camera_heights, settings.camera_pitches, len(topics))
         self._backend = self._worker.submit(self.open_pipeline).result()
@@ -146,7 +150,8 @@ class CameraNode(LifecycleNode, Generic[SettingsT]):
         ]
         self.parameters.locked = True
 
-    def _camera_topics(self) -> list[str]:
+    def camera_topics(self) -> list[str]:
+        """Return the full names of the image topics."""
         topics = []
         for name in self.parameters.current.cameras:
             try:
@@ -199,12 +204,16 @@ class CameraNode(LifecycleNode, Generic[SettingsT]):
                     arrivals.append(self._decode(camera, message, companion, wanted))
                     times.append(arrived)
                 except FrameError as error:
-                    if camera.count_broken(str(error)):
-                        self.get_logger().warning(f"{camera.topic}: skipped a frame: {error}")
+                    self.skip(camera, error)
             if arrivals:
                 self.process(arrivals)
             for arrival, arrived in zip(arrivals, times, strict=True):
                 arrival.camera.count_result(arrived)
+
+    def skip(self, camera: Camera, error: FrameError) -> None:
+        """Count and log a frame that cannot be used."""
+        if camera.count_broken(str(error)):
+            self.get_logger().warning(f"{camera.topic}: skipped a frame: {error}")
 
     def _decode(self, camera: Camera, message: Any, companion: Any, wanted: list[str]) -> Arrival:
         image, calibration = decode_message(message), None

@@ -27,6 +27,7 @@ _PARAMETERS = {
     "camera_heights": ("anomaly reid", "Metres above the ground, one for each camera"),
     "camera_pitches": ("anomaly reid", "Degrees below the horizon, one for each camera"),
     "profile": ("anomaly", "auto, fast or accurate"),
+    "ignore_masks": ("anomaly", "CAMERA=FILE or FILE, separated by commas"),
     "gallery": ("reid", "An SQLite file that keeps identities and crops"),
     "detections": ("reid", "Detection2DArray topics, one for each camera"),
 }

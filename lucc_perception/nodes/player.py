@@ -19,7 +19,7 @@ from lucc_perception.errors import FrameError, LuccError
 from lucc_perception.frames.encodings import camera_of, decode_message, stamp_of
 from lucc_perception.frames.frame import Skipped
 from lucc_perception.nodes.messages import header_of
-from lucc_perception.nodes.subscription import IMAGE_TYPES as IMAGE_CLASSES
+from lucc_perception.nodes.subscription import IMAGE_CLASSES
 from lucc_perception.nodes.timeline import Timed
 
 logger = logging.getLogger(__name__)

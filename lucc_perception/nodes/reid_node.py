@@ -1,5 +1,6 @@
 """`reid_node`."""
 
+import time
 from collections.abc import Callable, Sequence
 
 from lucc_perception.errors import LuccError
@@ -62,7 +63,11 @@ class ReidNode(CameraNode[ReidNodeSettings]):
             if settings.detections
             else None
         )
-        for one, vehicles in zip(arrivals, self._pipeline.update(frames, given), strict=True):
+        started = time.monotonic()
+        found = self._pipeline.update(frames, given)
+        seconds = (time.monotonic() - started) / len(frames)
+        for one, vehicles in zip(arrivals, found, strict=True):
+            one.camera.count_work(seconds)
             one.publish(
                 topics.reid_messages(
                     one.wanted, one.message.header, one.image, vehicles, one.calibration

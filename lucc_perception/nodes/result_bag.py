@@ -1,7 +1,6 @@
 """Writing the nodes' messages to a bag, for the commands."""
 
 import tempfile
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +11,7 @@ from rosbags.rosbag2 import StoragePlugin, Writer
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from std_msgs.msg import Header
 
-from lucc_perception.anomaly.confirmation import Confirmer
+from lucc_perception.anomaly.confirmation import Followed
 from lucc_perception.anomaly.result import AnomalyResult
 from lucc_perception.errors import LuccError
 from lucc_perception.frames.encodings import camera_of
@@ -42,16 +41,13 @@ class ResultBag:
                     get_types_from_msg(file.read_text(), f"vision_msgs/msg/{file.stem}")
                 )
         self._connections: dict[str, Any] = {}
-        self._confirmers: dict[str, Confirmer] = defaultdict(Confirmer)
         self._photos = 0
 
-    def write_anomalies(self, frame: Frame, result: AnomalyResult, confirm_frames: int) -> None:
-        """Add a frame's anomalies. A photo stands alone, so its regions count at once."""
+    def write_anomalies(
+        self, frame: Frame, result: AnomalyResult, confirmed: Sequence[Followed]
+    ) -> None:
+        """Add a frame's anomalies."""
         stamp_ns, header = self._stamp(frame)
-        confirmer = self._confirmers[frame.camera] if frame.camera else Confirmer()
-        confirmed = confirmer.update(
-            result.regions, stamp_ns, confirm_frames if frame.camera else 1
-        )
         self._write(
             frame,
             stamp_ns,

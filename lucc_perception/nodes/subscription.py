@@ -7,10 +7,10 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CompressedImage, Image
 
-from lucc_perception.frames.encodings import stamp_of
+from lucc_perception.frames.encodings import IMAGE_TYPES, stamp_of
 
 _WAITING = 30  # messages kept while their partner is on its way
-IMAGE_TYPES = {"sensor_msgs/msg/Image": Image, "sensor_msgs/msg/CompressedImage": CompressedImage}
+IMAGE_CLASSES = dict(zip(IMAGE_TYPES, (Image, CompressedImage), strict=True))
 
 
 class MatchingSubscription:
@@ -80,7 +80,7 @@ class PairedSubscription:
         self._waiting: tuple[dict[int, Any], dict[int, Any]] = ({}, {})
         self._sides = (
             MatchingSubscription(
-                node, images, IMAGE_TYPES, lambda message: self._arrive(0, message)
+                node, images, IMAGE_CLASSES, lambda message: self._arrive(0, message)
             ),
             MatchingSubscription(node, other, types, lambda message: self._arrive(1, message)),
         )

@@ -11,7 +11,7 @@ import numpy as np
 from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import CameraInfo
 
-from lucc_perception.frames.bags import IMAGE_TYPES, BagSource
+from lucc_perception.frames.bags import BagSource
 from lucc_perception.frames.calibration import Lens, read_calibration
 from lucc_perception.frames.frame import Frame, Skipped
 from lucc_perception.frames.sources import Source
@@ -24,7 +24,7 @@ from lucc_perception.nodes.messages import (
     topic_of,
 )
 from lucc_perception.nodes.placement import camera_info_topic
-from lucc_perception.nodes.subscription import IMAGE_TYPES as IMAGE_CLASSES
+from lucc_perception.nodes.subscription import IMAGE_CLASSES
 
 _START_NS = 10**9  # ROS takes a stamp of 0 to mean none
 
@@ -54,7 +54,7 @@ def _from_bag(bag: BagSource) -> Iterator[Timed | Skipped]:
     classes: dict[str, Any] = IMAGE_CLASSES | {"sensor_msgs/msg/CameraInfo": CameraInfo}
     if find_spec("tf2_msgs"):
         classes["tf2_msgs/msg/TFMessage"] = importlib.import_module("tf2_msgs.msg").TFMessage
-    for stored in bag.messages([kind for kind in classes if kind not in IMAGE_TYPES]):
+    for stored in bag.messages([kind for kind in classes if kind not in IMAGE_CLASSES]):
         if isinstance(stored, Skipped):
             yield stored
             continue

@@ -7,6 +7,7 @@ from torch.nn import functional
 
 from lucc_perception.frames.frame import Array
 from lucc_perception.frames.labels import CLASSES, IGNORE
+from lucc_perception.networks.layers import resize
 from lucc_perception.networks.segmentation import PATCH
 from lucc_perception.training.cityscapes import ANOMALY_LABEL, DYNAMIC, FOREIGN_UNKNOWN
 
@@ -31,12 +32,19 @@ def swap_class(rng: np.random.Generator, instance: Tensor, labels: Tensor, truth
         truth[_resample(instance[None], list(truth.shape))[0].bool()] = FOREIGN_UNKNOWN
 
 
+def _local_mean(maps: Tensor) -> Tensor:
+    coarse = functional.avg_pool2d(maps[:, None], 4)
+    return resize(functional.avg_pool2d(coarse, 3, 1, 1, count_include_pad=False), 4)[:, 0]
+
+
 def anomaly_loss(logits: Tensor, ids: Tensor) -> Tensor:
     """Cross-entropy, and an overlap term for each image so that small objects count."""
     target = torch.from_numpy(ANOMALY_LABEL).to(ids.device)[ids.long()]
     # Cityscapes' "dynamic" holds banners and awnings besides real objects.
     weight = (target != IGNORE) * torch.where(ids == DYNAMIC, 0.3, 1.0)
     wanted = (target == 1).float()
+    # Thin and small things have few pixels, and would otherwise be given up.
+    weight = weight * (1 + 2 * wanted * (1 - _local_mean(wanted)))
     entropy = functional.binary_cross_entropy_with_logits(logits, wanted, weight)
     found = logits.sigmoid() * weight
     overlap = 2 * (found * wanted).sum((1, 2)) + 10

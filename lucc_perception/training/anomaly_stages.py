@@ -15,13 +15,15 @@ from lucc_perception.frames.frame import Array
 from lucc_perception.frames.labels import CLASSES, IGNORE
 from lucc_perception.model_store import ModelStore
 from lucc_perception.networks.backbones import Normalise
-from lucc_perception.networks.dissimilarity import Dissimilarity, ensemble_members
+from lucc_perception.networks.dissimilarity import Dissimilarity
+from lucc_perception.networks.layers import resize
 from lucc_perception.networks.segmentation import TAPS, SegmentationHead, shrink, uncertainty
 from lucc_perception.networks.stage import run_stages
 from lucc_perception.networks.synboost import load_segmentation_head, load_synthesis
 from lucc_perception.networks.synthesis import Painter, PyramidEncoder, perceptual_difference
 from lucc_perception.networks.weights import save_weights
 from lucc_perception.training import cityscapes
+from lucc_perception.training.ablation import MAPS_LEFT, cut_off
 from lucc_perception.training.anomaly_losses import anomaly_loss, look_up, swap_class
 from lucc_perception.training.anomaly_samples import SceneRecipe, scene_samples
 from lucc_perception.training.ensemble import fit_ensemble
@@ -51,6 +53,18 @@ def _dissimilarity_logits(network: Dissimilarity, batch: Batch) -> Tensor:
     return network.logits(batch["features"], batch["labels"], maps, pairs)
 
 
+@torch.no_grad()
+def _held_out_pixels(network: Dissimilarity, samples: SampleCache) -> tuple[Array, Array]:
+    """Return the ensemble's inputs and the label id of every ninth pixel."""
+    pixels = []
+    for row in range(len(samples)):
+        batch = samples.batch(range(row, row + 1))
+        maps = resize(batch["maps"].permute(0, 3, 1, 2), 2)
+        members = torch.cat([_dissimilarity_logits(network, batch), maps], 1)
+        pixels.append(members[0, :, ::3, ::3].flatten(1).T.cpu())
+    return torch.cat(pixels).numpy(), samples.arrays["truth"][:, ::3, ::3].ravel()
+
+
 @dataclass(frozen=True)
 class AnomalyTrainer:
     """Trains into `store`, and keeps caches and checkpoints in `work`."""
@@ -63,6 +77,7 @@ class AnomalyTrainer:
     seed: int
     backbone: str
     encoder: str
+    without: str | None = None  # an input that the third stage does not get
 
     def _recipe(self, split: str) -> SceneRecipe:
         count = (
@@ -149,20 +164,23 @@ class AnomalyTrainer:
             batch = samples.batch(epoch_rows(np.arange(len(samples)), BATCH, step, self.seed))
             return anomaly_loss(_dissimilarity_logits(network, batch)[:, 0], batch["truth"])
 
-        recipe = vars(self._recipe("train")) | earlier
-        fit(network, loss_at, schedule, self.work / "dissimilarity.pt", recipe)
+        if self.without:
+            cut_off(network, self.without)
+        checkpoint = f"without-{self.without}.pt" if self.without else "dissimilarity.pt"
+        fit(
+            network,
+            loss_at,
+            schedule,
+            self.work / checkpoint,
+            vars(self._recipe("train")) | earlier,
+        )
 
-        members = []
-        with torch.no_grad():
-            for row in range(len(held_out)):
-                batch = held_out.batch(range(row, row + 1))
-                logits = _dissimilarity_logits(network, batch)
-                members.append(ensemble_members(logits, batch["maps"].permute(0, 3, 1, 2)).cpu())
-        weights, threshold = fit_ensemble(torch.cat(members).numpy(), held_out.arrays["truth"])
-        logger.info("ensemble weights %s, threshold %.3f", weights.round(3), threshold)
-        network.ensemble.copy_(torch.from_numpy(weights))
+        ensemble = fit_ensemble(*_held_out_pixels(network, held_out), MAPS_LEFT[self.without])
+        logger.info("%s", ensemble)
+        network.soften(ensemble.temperature)
+        network.ensemble.copy_(torch.from_numpy(ensemble.weights))
         save_weights(
-            network, self.store, "dissimilarity", trained_with=earlier, threshold=threshold
+            network, self.store, "dissimilarity", trained_with=earlier, threshold=ensemble.threshold
         )
 
     def _compared(self, split: str, earlier: dict[str, str]) -> SampleCache:

@@ -67,6 +67,10 @@ class CocoPhoto:
         return image, ids
 
 
+def _is_held_out(category: dict[str, Any]) -> bool:
+    return category["id"] % HELD_OUT_EVERY == 0 and category["name"] not in KNOWN | AMBIGUOUS
+
+
 def _is_whole(note: dict[str, Any]) -> bool:
     """Tell a recognisable object from a stray arm, which would pass for an anomaly."""
     width, height = note["bbox"][2:]
@@ -86,7 +90,7 @@ class Coco:
             self._read(index, root / "train2017", held_out)
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise LuccError(f"{index}: not a COCO instances file: {first_line(error)}") from error
-        if not self._unknown or not self.known:
+        if not self._unknown or not self.known or not self.photos:
             raise LuccError(f"{index}: too few outlined objects of {MIN_AREA} pixels or more")
 
     def _read(self, index: Path, folder: Path, held_out: bool) -> None:
@@ -102,7 +106,7 @@ class Coco:
                 if note["iscrowd"]:
                     continue
                 name = categories[note["category_id"]]["name"]
-                in_split = (note["category_id"] % HELD_OUT_EVERY == 0) == held_out
+                in_split = _is_held_out(categories[note["category_id"]]) == held_out
                 label = FOREIGN_UNKNOWN if in_split and name not in AMBIGUOUS else UNLABELLED
                 item = CocoObject(
                     path, note["segmentation"], FOREIGN_NORMAL if name in KNOWN else label
@@ -116,7 +120,8 @@ class Coco:
             outdoors = any(category["name"] in OUTDOOR for category in present) and not any(
                 category["supercategory"] in INDOOR_GROUPS for category in present
             )
-            self.photos.append(CocoPhoto(path, objects, outdoors))
+            if held_out == any(_is_held_out(category) for category in present):
+                self.photos.append(CocoPhoto(path, objects, outdoors))
 
     def pick_unknown(self, rng: np.random.Generator) -> CocoObject:
         """Draw an object, damping the categories that have many."""
@@ -127,5 +132,5 @@ class Coco:
 
     def pick_photo(self, rng: np.random.Generator) -> CocoPhoto:
         """Draw a photo, more often an outdoor one."""
-        weights = np.array([5.0 if photo.outdoors else 1.0 for photo in self.photos])
+        weights = np.array([6.0 if photo.outdoors else 1.0 for photo in self.photos])
         return self.photos[rng.choice(len(weights), p=weights / weights.sum())]

@@ -1,37 +1,59 @@
-"""Fitting the ensemble's weights and the mask's threshold."""
+"""Fitting the ensemble and the mask's threshold."""
 
 import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit
 
 from lucc_perception.errors import LuccError
 from lucc_perception.evaluation.pixel_metrics import ScoreHistogram
 from lucc_perception.frames.frame import Array
 from lucc_perception.training.cityscapes import ANOMALY_LABEL, ROAD
 
-SHARES = (0.0, 0.01, 0.03, 0.1, 0.25)
+SHARES = (0.0, 0.03, 0.1, 0.25)
+# A sharp sigmoid is near 0 on whatever it doubts, where any share of a map would drown it.
+TEMPERATURES = (1.0, 2.0, 4.0)
 ROAD_FALSE_ALARMS = 0.001
 
 
-def fit_ensemble(members: Array, ids: Array) -> tuple[Array, float]:
-    """Return the weights with the best AP, and the threshold with the best F1.
+@dataclass(frozen=True)
+class Ensemble:
+    """The score is the weighted mean of sigmoid(logit / temperature) and the three maps."""
 
-    The threshold is raised if it flags more than `ROAD_FALSE_ALARMS` of the road.
-    `members` is N x 4 x H x W and `ids` N x H x W.
+    temperature: float
+    weights: Array
+    threshold: float = 0.0
+
+    def score(self, pixels: Array) -> Array:
+        """N x (logit, entropy, distance, perceptual difference) -> N scores."""
+        output = expit(pixels[:, 0] / self.temperature)
+        return np.asarray(output * self.weights[0] + pixels[:, 1:] @ self.weights[1:])
+
+
+def fit_ensemble(pixels: Array, ids: Array, usable: Sequence[bool]) -> Ensemble:
+    """Return the ensemble of the `usable` maps with the best AP less FPR95, and its threshold.
+
+    `pixels` is as in `Ensemble.score`, and `ids` holds their label ids.
     """
-    pixels = members[..., ::2, ::2].transpose(0, 2, 3, 1).reshape(-1, 4)
-    ids = ids[:, ::2, ::2].ravel()
     truth = ANOMALY_LABEL[ids]
     if not (truth == 1).any() or not (ids == ROAD).any():
         raise LuccError("the held-out scenes lack anomalies or road; train with more samples")
 
-    def histogram(weights: Array) -> ScoreHistogram:
-        return ScoreHistogram().add(pixels @ weights, truth)
+    def histogram(ensemble: Ensemble) -> ScoreHistogram:
+        return ScoreHistogram().add(ensemble.score(pixels), truth)
+
+    def merit(ensemble: Ensemble) -> float:
+        metrics = histogram(ensemble).metrics()
+        return metrics.ap - metrics.fpr95
 
     candidates = [
-        np.array([1 - sum(shares), *shares], np.float32)
-        for shares in itertools.product(SHARES, repeat=3)
+        Ensemble(temperature, np.array([1 - sum(shares), *shares], np.float32))
+        for temperature in TEMPERATURES
+        for shares in itertools.product(*(SHARES if use else [0.0] for use in usable))
     ]
-    best = max(candidates, key=lambda weights: histogram(weights).metrics().ap)
-    quiet_road = np.quantile(pixels[ids == ROAD] @ best, 1 - ROAD_FALSE_ALARMS)
-    return best, round(max(histogram(best).best_threshold(), float(quiet_road)), 3)
+    best = max(candidates, key=merit)
+    quiet_road = np.quantile(best.score(pixels[ids == ROAD]), 1 - ROAD_FALSE_ALARMS)
+    threshold = round(max(histogram(best).best_threshold(), float(quiet_road)), 3)
+    return Ensemble(best.temperature, best.weights, threshold)

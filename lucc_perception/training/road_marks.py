@@ -1,4 +1,4 @@
-"""Things that change a street's look and are no obstacle: surfaces, shadows, paint and glare."""
+"""Things that change a street's look and are no obstacle: surfaces, shadows, paint and mist."""
 
 import cv2
 import numpy as np
@@ -70,6 +70,6 @@ def weather(rng: np.random.Generator, image: Array, ids: Array) -> None:
         shade = (leaves > rng.uniform(-0.3, 1.5)) & np.isin(ids, (ROAD, SIDEWALK, TERRAIN))
         darkness = np.array([1.2, 1, 0.9], np.float32) * rng.uniform(0.25, 0.65)
         blend(image, image * darkness, _soft(shade, rng.uniform(0.6, 2)))
-    if rng.random() < 0.12:
-        glare = np.clip(smooth_noise(rng, ids.shape, (150, 150)) * 0.3 + 0.15, 0, 0.8)
-        blend(image, 255.0, glare)
+    if rng.random() < 0.08:
+        mist = np.clip(smooth_noise(rng, ids.shape, (150, 150)) * 0.3 + 0.15, 0, 0.8)
+        blend(image, 255.0, mist)

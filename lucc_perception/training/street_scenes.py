@@ -12,12 +12,14 @@ from lucc_perception.frames.labels import IGNORE
 from lucc_perception.training import cityscapes
 from lucc_perception.training.cityscapes import FIRST_INSTANCE, FOREIGN_NORMAL, FOREIGN_UNKNOWN
 from lucc_perception.training.coco import Coco
+from lucc_perception.training.conditions import CONDITIONS
 from lucc_perception.training.pasting import draw_cargo, paste
 from lucc_perception.training.photometry import degrade, log_uniform, relight
 from lucc_perception.training.road_marks import weather
 
 CROP_SIZE = (448, 280)
-PHOTO_SHARE = 0.1
+PHOTO_SHARE = 0.2
+CONDITION_SHARE = 0.08  # of each
 PASTED_SHARE = 0.7
 # Wall, fence, traffic light, rider, truck, bus, caravan, trailer, train and motorcycle.
 RARE_IDS = (12, 13, 19, 25, 27, 28, 29, 30, 31, 32)
@@ -69,7 +71,7 @@ class SceneComposer:
     def __call__(self, index: int) -> Scene:
         """Compose one scene."""
         rng = np.random.default_rng([self._seed, self._held_out, index])
-        if not self._held_out and rng.random() < PHOTO_SHARE:
+        if rng.random() < PHOTO_SHARE:
             image, ids, instances = self._photo(rng)
         else:
             image, ids, instances = self._street(rng, index)
@@ -84,10 +86,15 @@ class SceneComposer:
 
     def _photo(self, rng: np.random.Generator) -> list[Array]:
         """Crop a COCO photo: unknown objects that were not pasted, on foreign ground."""
-        image, ids = self._coco.pick_photo(rng).read()
+        photo = self._coco.pick_photo(rng)
+        image, ids = photo.read()
         centre = rng.uniform(0.3, 0.7, 2) * ids.shape
         window = _window(rng, ids.shape, log_uniform(rng, 0.6, 1.4), centre)
-        return _crop(window, image, ids, np.zeros(ids.shape, np.uint16))
+        image, ids, instances = _crop(window, image, ids, np.zeros(ids.shape, np.uint16))
+        for _ in range(rng.poisson(0.7) if photo.outdoors else 0):
+            unknown = self._coco.pick_unknown(rng).cut_out()
+            paste(rng, image, ids, unknown, FOREIGN_UNKNOWN, log_uniform(rng, 14, 160))
+        return [image, ids, instances]
 
     def _street(self, rng: np.random.Generator, index: int) -> list[Array]:
         photo, all_ids, all_instances = self._streets[self._order[index % len(self._order)]].read()
@@ -107,12 +114,15 @@ class SceneComposer:
             for _ in range(rng.poisson(0.6)):
                 known = self._known_object(rng, photo, all_instances)
                 paste(rng, image, ids, known, FOREIGN_NORMAL, log_uniform(rng, 35, 260))
-            extents = [log_uniform(rng, 9, 60) for _ in range(rng.integers(1, 4))]
+            extents = [log_uniform(rng, 7, 60) for _ in range(rng.integers(1, 4))]
             if rng.random() < 0.5:
-                extents.insert(0, log_uniform(rng, 60, 280))
+                extents.insert(0, log_uniform(rng, 60, 360))
             for extent in extents:
                 unknown = self._unknown_object(rng, photo, all_ids, extent)
                 paste(rng, image, ids, unknown, FOREIGN_UNKNOWN, extent)
+        for condition in CONDITIONS.values():
+            if rng.random() < CONDITION_SHARE:
+                condition(rng, image, ids)
         return [image, ids, instances]
 
     def _known_object(
@@ -130,9 +140,9 @@ class SceneComposer:
         self, rng: np.random.Generator, photo: Array, ids: Array, extent: float
     ) -> tuple[Array, Array]:
         kind = rng.random()
-        if not self._held_out and extent < 100 and kind < 0.2:
+        if not self._held_out and extent < 100 and kind < 0.17:
             return draw_cargo(rng, read_image(self._coco.pick_photo(rng).path))
-        if not self._held_out and extent < 100 and kind < 0.45:
+        if not self._held_out and extent < 100 and kind < 0.37:
             # Bins, bollards and bags of the same photo share its camera's look.
             void = np.isin(ids, (cityscapes.STATIC, cityscapes.DYNAMIC)).astype(np.uint8)
             _, parts, stats, _ = cv2.connectedComponentsWithStats(void)

@@ -1,0 +1,87 @@
+"""`lucc calibrate`."""
+
+import argparse
+import itertools
+import json
+import logging
+from contextlib import closing
+from pathlib import Path
+
+import yaml
+
+from lucc_perception.anomaly.false_alarms import FalseAlarms
+from lucc_perception.anomaly.pipeline import AnomalyPipeline
+from lucc_perception.anomaly.settings import AnomalySettings
+from lucc_perception.cli.footage import Progress, camera_names
+from lucc_perception.cli.options import Commands, add_inputs, add_settings, read_settings
+from lucc_perception.errors import LuccError
+from lucc_perception.files import atomic_path
+from lucc_perception.frames.frame import Frame
+from lucc_perception.frames.sources import open_sources
+
+logger = logging.getLogger(__name__)
+
+DEFAULT_RATES = {"frames": 0.01, "pixels": 0.0001}
+
+
+def share(text: str) -> float:
+    """Parse 0.01 or 1%."""
+    value = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    if not 0 <= value < 1:
+        raise argparse.ArgumentTypeError(f"{text} is not a share below 1, such as 0.01 or 1%")
+    return value
+
+
+def add_command(commands: Commands) -> None:
+    """Register the command."""
+    parser = commands.add_parser(
+        "calibrate", help="set the threshold from a drive with no obstacle"
+    )
+    add_inputs(parser, "images, videos or bags with nothing on the road")
+    parser.add_argument(
+        "--false-alarms",
+        type=share,
+        metavar="RATE",
+        help="the wanted rate (default: 1%% of frames, or 0.01%% of pixels)",
+    )
+    parser.add_argument(
+        "--of",
+        choices=DEFAULT_RATES,
+        default="frames",
+        help="count frames with any masked pixel on the road, or the road's masked pixels",
+    )
+    parser.add_argument("--out", type=Path, metavar="FILE", help="a new file to pass as params:=")
+    add_settings(parser, AnomalySettings)
+    parser.set_defaults(run=_run)
+
+
+def _run(options: argparse.Namespace) -> int:
+    settings = read_settings(options, AnomalySettings)
+    rate = DEFAULT_RATES[options.of] if options.false_alarms is None else options.false_alarms
+    if options.out and options.out.exists():
+        raise LuccError(f"{options.out}: exists already, and parameters are never overwritten")
+    sources, alarms = open_sources(options.inputs, options.topic), FalseAlarms(options.of)
+    progress = Progress(itertools.chain(*sources), sum(source.total for source in sources))
+    with closing(AnomalyPipeline(settings, names=camera_names(sources))) as pipeline:
+        for frame in progress:
+            if isinstance(frame, Frame):
+                alarms.add(pipeline.process(frame.image, ["labels"], frame.camera))
+    threshold = alarms.threshold_for(rate)
+    if options.of == "frames" and 0 < alarms.frames * rate < 1:
+        logger.warning("%d frames are too few to show a rate of %g", alarms.frames, rate)
+    # A threshold holds for the profile and weights that it was found with.
+    parameters = {"threshold": threshold, "profile": pipeline.profile}
+    if settings.weights:
+        parameters["weights"] = str(settings.store.weights.resolve())
+    measured = {
+        "frames_with_road": alarms.frames,
+        "of": options.of,
+        "false_alarms": alarms.rate_at(threshold),
+        "threshold_before": pipeline.threshold,
+        "false_alarms_before": alarms.rate_at(pipeline.threshold),
+    }
+    print(json.dumps(parameters | measured))
+    if options.out:
+        with atomic_path(options.out) as scratch:
+            scratch.write_text(yaml.safe_dump({"anomaly_node": {"ros__parameters": parameters}}))
+    return progress.finish(options.out)
