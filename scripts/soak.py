@@ -3,29 +3,27 @@
 import itertools
 import json
 import sys
-import time
 from collections import defaultdict
-from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from sensor_msgs.msg import Image
 
-from lucc_perception.evaluation.gallery_speed import resident_megabytes
+from lucc_perception.evaluation.speed.measures import megabytes
 from lucc_perception.frames.frame import Frame
 from lucc_perception.frames.sources import open_sources
 from lucc_perception.nodes.local_nodes import running_node, stay_on_loopback
 from lucc_perception.nodes.messages import header_of, image_message
-from lucc_perception.nodes.player import RECEIPTS, Player, open_player
+from lucc_perception.nodes.player import open_player
+from lucc_perception.nodes.traffic import Traffic, camera_topics
 
-CAMERAS = [f"/camera{number}/image_raw" for number in range(4)]
+CAMERAS = camera_topics(4)
 RATE = 10
 REPEATS = 10  # slow motion, so that tracks form and fill the gallery even on a slow machine
 
 
 def feed(
-    player: Player, sample: Path, minutes: float, processes: dict[str, int]
+    traffic: Traffic, sample: Path, minutes: float, processes: dict[str, int]
 ) -> dict[str, list[float]]:
     """Publish the sample over and over, and return each node's memory once a second."""
     sources = open_sources(sorted(sample.glob("*.mp4")))
@@ -33,18 +31,16 @@ def feed(
         [image_message(f.image, header_of(0, "")) for f in s if isinstance(f, Frame)]
         for s in sources
     ]
-    publishers = [player.node.create_publisher(Image, camera, 1) for camera in CAMERAS]
-    memory, start = defaultdict(list), time.monotonic()
-    for tick in range(round(minutes * 60 * RATE)):
-        for publisher, clip in zip(publishers, itertools.cycle(clips)):
-            position = tick // REPEATS % len(clip)
-            message = clip[position]
-            # The stamp is the footage's and loops with it, so frame_id carries the time sent.
-            message.header = header_of((position + 1) * 10**9 // RATE, str(time.monotonic_ns()))
-            publisher.publish(message)
+
+    def frame_at(camera: int, tick: int) -> tuple[Image, int]:
+        clip = clips[camera % len(clips)]
+        position = tick // REPEATS % len(clip)
+        return clip[position], (position + 1) * 10**9 // RATE
+
+    memory = defaultdict(list)
+    for tick in traffic.flood(frame_at, RATE, 60 * minutes):
         for job, process in processes.items() if tick % RATE == 0 else ():
-            memory[job].append(resident_megabytes(process))
-        player.spin_until(lambda: False, max(start + (tick + 1) / RATE - time.monotonic(), 0.01))
+            memory[job].append(megabytes(process))
     return memory
 
 
@@ -73,22 +69,14 @@ def judge(job: str, memory: list[float], ages: dict[str, list[float]]) -> bool:
 def main(sample: Path, minutes: float) -> int:
     """Return the exit status."""
     stay_on_loopback()
-    ages: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-
-    def note(job: str, camera: str, message: Any) -> None:
-        ages[job][camera].append((time.monotonic_ns() - int(message.header.frame_id)) / 1e9)
-
     with (
         open_player() as player,
         running_node(player, "anomaly", CAMERAS) as anomaly,
         running_node(player, "reid", CAMERAS) as reid,
     ):
-        for camera, (output, kind) in itertools.product(CAMERAS, RECEIPTS.items()):
-            player.node.create_subscription(
-                kind, f"{camera}/{output}", partial(note, output.split("/")[0], camera), 10
-            )
-        memory = feed(player, sample, minutes, {"anomaly": anomaly, "reid": reid})
-    verdicts = [judge(job, megabytes, ages[job]) for job, megabytes in memory.items()]
+        traffic = Traffic(player, CAMERAS)
+        memory = feed(traffic, sample, minutes, {"anomaly": anomaly, "reid": reid})
+    verdicts = [judge(job, held, traffic.ages[job]) for job, held in memory.items()]
     return int(not all(verdicts))
 
 

@@ -82,11 +82,11 @@ def test_a_fault_half_way_leaves_nothing_that_looks_whole(anomaly, tmp_path, mon
     video = make_video(tmp_path / "clip.mp4", [street()] * 2)
     process, calls = AnomalyPipeline.process, []
 
-    def fail_second(self, image):
+    def fail_second(self, *arguments):
         calls.append(1)
         if len(calls) == 2:
             raise EngineError("NaN or infinity in score")
-        return process(self, image)
+        return process(self, *arguments)
 
     monkeypatch.setattr(AnomalyPipeline, "process", fail_second)
     assert anomaly(video)[0] == 1

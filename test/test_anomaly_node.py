@@ -14,9 +14,13 @@ from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import CompressedImage, Image
 
 from lucc_perception.anomaly.pipeline import AnomalyPipeline
+from lucc_perception.anomaly.result import AnomalyResult
 from lucc_perception.anomaly.settings import AnomalySettings
+from lucc_perception.frames.calibration import Calibration, Ground, Lens
+from lucc_perception.frames.geometry import Fit
+from lucc_perception.nodes.anomaly_messages import IN_METRES, anomaly_messages
 from lucc_perception.nodes.mailbox import Mailbox
-from lucc_perception.nodes.messages import byte_array
+from lucc_perception.nodes.messages import byte_array, header_of
 
 ENCODINGS = {"mask": "mono8", "score": "32FC1", "labels": "mono8", "overlay": "bgr8"} | {
     "debug/entropy": "mono8",
@@ -86,6 +90,41 @@ def test_broken_frames_overruns_restarts_and_silence_are_reported(peer, start):
         assert node.stop(signal.SIGTERM) == 0
     assert "/cam: skipped a frame" in node.log.read_text()
     assert "Traceback" not in node.log.read_text()
+
+
+def test_a_blind_camera_is_an_error_and_a_masked_box_is_no_anomaly(peer, start, tmp_path):
+    ignored = np.zeros((90, 160), np.uint8)
+    ignored[50:, 75:] = 255
+    cv2.imwrite(str(tmp_path / "mask.png"), ignored)
+    masks = peer.listen("/cam/anomaly/mask", Image)
+    camera = peer.node.create_publisher(Image, "/cam", 1)
+    with start(cameras="cam", ignore_masks=f"cam={tmp_path / 'mask.png'}"):
+        status = peer.status("camera is black", lambda: camera.publish(frame(street() * 0)))
+        assert status.level == DiagnosticStatus.ERROR
+        assert peer.until(lambda: masks)[0].data[0] == 255
+        peer.status("another shape", lambda: camera.publish(frame(street((300, 300)))))
+        peer.until(
+            lambda: masks[-1].header.stamp.sec == 2, lambda: camera.publish(frame(street(), 2))
+        )
+        assert not any(masks[-1].data)
+
+
+def test_a_blind_frame_gives_no_list_of_obstacles():
+    outputs = {"score": np.ones((9, 16), np.float32), "labels": np.zeros((9, 16), np.int32)}
+    lens = Lens((800, 448), np.array([[600, 0, 400], [0, 600, 224], [0, 0, 1.0]]), np.zeros(5))
+    fit, ground = Fit(lens.size, (16, 9)), Calibration(lens, Ground.from_pitch(1, 0), lens.size, 30)
+    seeing, blind = (
+        anomaly_messages(
+            ["anomaly/mask", *IN_METRES],
+            header_of(0, ""),
+            street((800, 448)),
+            AnomalyResult(outputs, fit, 0.5, blind=reason),
+            [],
+            ground,
+        )
+        for reason in (None, "black")
+    )
+    assert (set(seeing) - set(blind), set(blind)) == (set(IN_METRES), {"anomaly/mask"})
 
 
 def test_lifecycle_and_parameters(peer, start):

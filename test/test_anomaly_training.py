@@ -9,8 +9,11 @@ from footage import street
 from lucc_perception.errors import LuccError
 from lucc_perception.frames.images import write_image
 from lucc_perception.model_store import ModelStore
+from lucc_perception.networks.dissimilarity import Dissimilarity
 from lucc_perception.training import cityscapes, loop
+from lucc_perception.training.ablation import cut_off
 from lucc_perception.training.anomaly_losses import swap_class
+from lucc_perception.training.coco import Coco
 from lucc_perception.training.ensemble import fit_ensemble
 from lucc_perception.training.sample_cache import cached_samples
 from lucc_perception.training.street_scenes import SceneComposer
@@ -27,30 +30,26 @@ def data(tmp_path_factory):
         )
         write_image(root / f"gtFine/{split}/{city}/{city}_0_gtFine_instanceIds.png", instances)
     photo = np.zeros((200, 300, 3), np.uint8)
-    categories, notes = [], []
-    for left, (number, name) in zip(
-        (0, 100, 200), ((1, "person"), (18, "dog"), (21, "cow")), strict=True
-    ):
+    things = ((1, "person"), (18, "dog"), (21, "cow"))
+    categories = [{"id": n, "name": name, "supercategory": "animal"} for n, name in things]
+    notes = []
+    for left, (number, _) in zip((0, 100, 200), things, strict=True):
         cv2.rectangle(photo, (left, 0), (left + 90, 150), (left, 200, 50), -1)
-        outline = [left, 0, left + 90, 0, left + 90, 150, left, 150]
-        categories.append({"id": number, "name": name, "supercategory": "animal"})
         notes.append(
             {
-                "image_id": 1,
+                "image_id": 2 if number == 21 else 1,
                 "category_id": number,
                 "iscrowd": 0,
                 "area": 13500,
                 "bbox": [left, 0, 90, 150],
-                "segmentation": [outline],
+                "segmentation": [[left, 0, left + 90, 0, left + 90, 150, left, 150]],
             }
         )
-    write_image(root / "train2017/1.jpg", photo)
+    images = [{"id": number, "file_name": f"{number}.jpg"} for number in (1, 2)]
+    for image in images:
+        write_image(root / "train2017" / image["file_name"], photo)
     (root / "annotations").mkdir()
-    index = {
-        "images": [{"id": 1, "file_name": "1.jpg"}],
-        "annotations": notes,
-        "categories": categories,
-    }
+    index = {"images": images, "annotations": notes, "categories": categories}
     (root / "annotations/instances_train2017.json").write_text(json.dumps(index))
     return root
 
@@ -102,16 +101,76 @@ def test_a_swap_changes_the_instance_alone():
     assert cityscapes.ANOMALY_LABEL[truth.numpy()].mean(1).tolist() == [1] * 8 + [0] * 8
 
 
-def test_the_ensemble_takes_the_map_that_helps():
+@pytest.mark.parametrize("usable", [True, False])
+def test_the_ensemble_takes_the_map_that_helps_if_it_may(usable):
     rng = np.random.default_rng(0)
-    unknown = rng.random((4, 60, 60)) < 0.2
-    members = rng.random((4, 4, 60, 60), np.float32)
-    members[:, 0], members[:, 2] = 0.6 * members[:, 0] + 0.4 * unknown, unknown
-    weights, threshold = fit_ensemble(
-        members, np.where(unknown, cityscapes.FOREIGN_UNKNOWN, cityscapes.ROAD)
+    unknown = rng.random(9000) < 0.2
+    pixels = rng.random((9000, 4), np.float32)
+    pixels[:, 0], pixels[:, 2] = rng.normal(2 * unknown - 1), unknown
+    ids = np.where(unknown, cityscapes.FOREIGN_UNKNOWN, cityscapes.ROAD)
+    ensemble = fit_ensemble(pixels, ids, (False, usable, False))
+    assert ensemble.weights.tolist() == ([0.75, 0, 0.25, 0] if usable else [1, 0, 0, 0])
+    masked = ensemble.score(pixels) >= ensemble.threshold
+    assert masked[~unknown].mean() < 0.002
+    assert (masked[unknown].mean() > 0.9) == usable
+
+
+def decoder_inputs():
+    pairs = [torch.randn(2, 8, 16 >> level, 16 >> level) for level in range(3)]
+    return torch.randn(2, 4, 4, 6), torch.randint(19, (2, 16, 16)), torch.rand(2, 3, 16, 16), pairs
+
+
+def test_softening_divides_the_logits():
+    network, inputs = Dissimilarity(6, (4, 4, 4)).eval(), decoder_inputs()
+    before = network.logits(*inputs)
+    network.soften(4)
+    assert torch.allclose(network.logits(*inputs), before / 4, atol=1e-5)
+
+
+@pytest.mark.parametrize("part", ["synthesis", "uncertainty"])
+def test_a_part_that_is_cut_off_has_no_say_even_after_training(part, tmp_path):
+    schedule, network = loop.new_schedule(3, 0.01, seed=0), Dissimilarity(6, (4, 4, 4))
+    features, labels, maps, pairs = inputs = decoder_inputs()
+    cut_off(network, part)
+    loop.fit(network, lambda *_: network.logits(*inputs).mean(), schedule, tmp_path / "a.pt", {})
+    expected = network.cpu().logits(*inputs)
+
+    def matters(maps, pairs):
+        return not torch.allclose(
+            network.logits(features, labels, maps, pairs), expected, atol=1e-7
+        )
+
+    other_drawing = [torch.cat([pair[:, :4], -pair[:, 4:]], 1) for pair in pairs]
+    assert matters(maps, other_drawing) == (part == "uncertainty")
+    assert matters(maps + torch.tensor([1, 1, 0]).view(3, 1, 1), pairs) == (part == "synthesis")
+    assert not matters(maps + torch.tensor([0, 0, 1]).view(3, 1, 1), pairs)
+
+
+def test_held_out_classes_and_their_photos_stay_out_of_training(data):
+    training, held_out = Coco(data, held_out=False), Coco(data, held_out=True)
+    assert [[photo.path.name for photo in x.photos] for x in (training, held_out)] == [
+        ["1.jpg"],
+        ["2.jpg"],
+    ]
+    assert held_out.pick_unknown(np.random.default_rng(0)).polygons[0][0] == 200  # the cow
+
+
+def test_composed_sets_are_scored_and_the_ablation_agrees(lucc, data, tmp_path):
+    options = ("--cityscapes", data, "--coco", data, "--out", tmp_path, "--streets", 1, "--each", 1)
+    assert lucc("compose", *options)[0] == 0
+    assert {"streets", "rain", "dusk", "glare", "bonnet", "marks"} == {
+        folder.name for folder in tmp_path.iterdir()
+    }
+    assert "not empty" in lucc("compose", *options)[2]
+    scored, ablated = (
+        [json.loads(line) for line in lucc(*command, "--profile", "fast")[1].splitlines()]
+        for command in (
+            ("evaluate", task, tmp_path / "streets") for task in ("anomaly", "ablation")
+        )
     )
-    assert weights.tolist() == [0.75, 0, 0.25, 0]
-    assert 0.4 < threshold < 0.6
+    by_variant = {row["variant"]: row["ap"] for row in ablated}
+    assert by_variant["complete"] == pytest.approx(scored[0]["ap"], abs=1)
+    assert by_variant["complete"] > by_variant["entropy alone"]
 
 
 def test_a_resumed_run_ends_where_an_unbroken_one_does(tmp_path, monkeypatch):

@@ -69,6 +69,8 @@ def _run(options: argparse.Namespace) -> int:
     threshold = alarms.threshold_for(rate)
     if options.of == "frames" and 0 < alarms.frames * rate < 1:
         logger.warning("%d frames are too few to show a rate of %g", alarms.frames, rate)
+    if threshold < pipeline.threshold:
+        logger.warning("this is below the threshold so far; more beside the road will be masked")
     # A threshold holds for the profile and weights that it was found with.
     parameters = {"threshold": threshold, "profile": pipeline.profile}
     if settings.weights:

@@ -1,34 +1,26 @@
 """The entry point of `lucc`."""
 
 import argparse
+import importlib
 import logging
 import signal
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 
 from tqdm import tqdm
 
-from lucc_perception.cli import (
-    anomaly,
-    benchmark,
-    build,
-    calibrate,
-    compose,
-    demo,
-    doctor,
-    embed,
-    evaluate_anomaly,
-    evaluate_vehicles,
-    gallery,
-    play,
-    reid,
-    render,
-    train_anomaly,
-    train_vehicles,
-)
 from lucc_perception.errors import LuccError
 
 INTERRUPTED = 130
+COMMANDS = (
+    *("anomaly", "calibrate", "reid", "embed", "gallery", "play", "demo"),
+    *("render", "compose", "benchmark", "doctor", "build"),
+)
+GROUPS = (
+    ("train", "STAGE", "train a stage on your own data"),
+    ("evaluate", "TASK", "score the weights on a labelled data set"),
+)
 
 
 class _AboveProgressBar(logging.Handler):
@@ -36,36 +28,32 @@ class _AboveProgressBar(logging.Handler):
         tqdm.write(f"lucc: {record.getMessage()}", file=sys.stderr)
 
 
-def make_parser() -> argparse.ArgumentParser:
-    """Each command sets `run`, and imports its heavy libraries only there."""
+def _module(name: str) -> ModuleType:
+    return importlib.import_module(f"lucc_perception.cli.{name}")
+
+
+def make_parser(wanted: str = "") -> argparse.ArgumentParser:
+    """Each command sets `run`. Where `wanted` is one, the others are not even imported."""
     parser = argparse.ArgumentParser("lucc", description="Perception for ROS 2 cameras.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    anomaly.add_command(commands)
-    calibrate.add_command(commands)
-    reid.add_command(commands)
-    embed.add_command(commands)
-    gallery.add_command(commands)
-    play.add_command(commands)
-    demo.add_command(commands)
-    render.add_command(commands)
-    compose.add_command(commands)
-    benchmark.add_command(commands)
-    doctor.add_command(commands)
-    build.add_command(commands)
-    train = commands.add_parser("train", help="train a stage on your own data")
-    stages = train.add_subparsers(required=True, metavar="STAGE")
-    train_anomaly.add_commands(stages)
-    train_vehicles.add_commands(stages)
-    evaluate = commands.add_parser("evaluate", help="score the weights on a labelled data set")
-    tasks = evaluate.add_subparsers(required=True, metavar="TASK")
-    evaluate_anomaly.add_commands(tasks)
-    evaluate_vehicles.add_commands(tasks)
+    if wanted in COMMANDS:
+        _module(wanted).add_command(commands)
+        return parser
+    for name in COMMANDS:
+        _module(name).add_command(commands)
+    for name, metavar, text in GROUPS:
+        members = commands.add_parser(name, help=text).add_subparsers(
+            required=True, metavar=metavar
+        )
+        for subject in ("anomaly", "vehicles"):
+            _module(f"{name}_{subject}").add_commands(members)
     return parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
-    options = make_parser().parse_args(arguments)
+    words = sys.argv[1:] if arguments is None else arguments
+    options = make_parser(*words[:1]).parse_args(words)
     logger, handler = logging.getLogger("lucc_perception"), _AboveProgressBar()
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)

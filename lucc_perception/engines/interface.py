@@ -1,5 +1,6 @@
 """What a pipeline asks to run, and the engine that it gets."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -35,11 +36,13 @@ class Engine(ABC):
     def __init__(self, stages: Sequence[str], max_batch: int) -> None:
         self.health_names = [stage + HEALTH_SUFFIX for stage in stages]
         self.max_batch = max_batch
+        self.busy_seconds = 0.0
+        self._stage_ends: list[float] | None = None
 
     def run(self, inputs: Tensors, outputs: Sequence[str]) -> dict[str, Array]:
         """Return the named outputs for a batch of any size. NaN anywhere is an `EngineError`."""
         count = len(next(iter(inputs.values())))
-        parts = []
+        parts, started = [], time.perf_counter()
         for start in range(0, count, self.max_batch):
             batch = {
                 name: values[start : start + self.max_batch] for name, values in inputs.items()
@@ -52,9 +55,25 @@ class Engine(ABC):
                 if not np.isfinite(values).all():
                     raise EngineError(f"NaN or infinity in {name.removesuffix(HEALTH_SUFFIX)}")
             parts.append(part)
+        self.busy_seconds += time.perf_counter() - started
         if len(parts) == 1:
             return {name: parts[0][name] for name in outputs}
         return {name: np.concatenate([part[name] for part in parts]) for name in outputs}
+
+    def time_stages(self, inputs: Tensors) -> list[float]:
+        """Run one batch, waiting for the device after each graph, and return their seconds."""
+        ends = self._stage_ends = [time.perf_counter()]
+        try:
+            self.run(inputs, [])
+        finally:
+            self._stage_ends = None
+        return np.diff(ends).tolist()
+
+    def _end_stage(self, wait: Callable[[], object] | None = None) -> None:
+        if self._stage_ends is not None:
+            if wait:
+                wait()
+            self._stage_ends.append(time.perf_counter())
 
     @abstractmethod
     def _execute(self, inputs: Tensors, outputs: Sequence[str]) -> dict[str, Array]:

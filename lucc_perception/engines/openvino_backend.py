@@ -10,6 +10,7 @@ from lucc_perception.engines.interface import Engine, Tensors
 from lucc_perception.frames.frame import Array
 
 _CONFIG = {"PERFORMANCE_HINT": "LATENCY", "ENABLE_CPU_PINNING": False}
+_MOST_AT_ONCE = 4  # on a CPU, a larger batch takes more memory and no less time
 
 
 def import_openvino() -> Any:
@@ -22,7 +23,7 @@ class OpenVinoEngine(Engine):
     """Each graph reads its inputs in place from the graphs before it."""
 
     def __init__(self, models: Mapping[str, Any], max_batch: int) -> None:
-        super().__init__(list(models), max_batch)
+        super().__init__(list(models), min(max_batch, _MOST_AT_ONCE))
         self._requests = [(model, model.create_infer_request()) for model in models.values()]
 
     def _execute(self, inputs: Tensors, outputs: Sequence[str]) -> dict[str, Array]:
@@ -33,6 +34,7 @@ class OpenVinoEngine(Engine):
             }
             results = request.infer(given, share_inputs=True, share_outputs=True)
             tensors.update({name: results[port] for port in model.outputs for name in port.names})
+            self._end_stage()
         return {name: tensors[name].copy() for name in outputs}
 
     def close(self) -> None:

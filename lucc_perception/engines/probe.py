@@ -1,5 +1,8 @@
 """A drawn street, on which new engines are checked and timed."""
 
+import itertools
+from typing import Any
+
 import cv2
 import numpy as np
 
@@ -16,16 +19,17 @@ _BOX = (
 )
 
 
-def probe_image(size: Size, seed: int = 0) -> Array:
-    """Return a BGR road under a sky, with a cardboard box lying on it."""
+def probe_image(size: Size, seed: int = 0, boxes: int = 1) -> Array:
+    """Return a BGR road under a sky, with cardboard boxes lying on it."""
     rng = np.random.default_rng(seed)
     image = np.full((280, 560, 3), (60, 115, 75), np.uint8)
     image[:110] = np.linspace((225, 175, 130), (240, 225, 210), 110)[:, None]
     cv2.fillPoly(image, [np.array([(265, 110), (295, 110), (560, 280), (0, 280)])], (105, 102, 100))
     for top in range(120, 280, 40):
         cv2.line(image, (280, top), (280, top + 18), (225, 225, 225), top // 70)
-    left = int(rng.integers(300, 340))
-    for corners, colour in _BOX:
-        cv2.fillPoly(image, [np.array(corners) + np.array([left, 190])], colour)
+    places: list[tuple[Any, Any, float]] = [(rng.integers(300, 340), 190, 1.0)]
+    places += [(rng.integers(20, 520), rng.integers(120, 260), 0.35) for _ in range(boxes - 1)]
+    for (left, top, scale), (corners, colour) in itertools.product(places[:boxes], _BOX):
+        cv2.fillPoly(image, [(np.array(corners) * scale + (left, top)).astype(np.int32)], colour)
     grain = rng.normal(0, 4, image.shape)
     return resize_image(np.clip(image + grain, 0, 255).astype(np.uint8), size)

@@ -93,6 +93,7 @@ class TensorRtEngine(Engine):
                     shape = (batch, *plan.slots[name].shape[1:])
                     _require(context.set_input_shape(name, shape), f"set {name} to {shape}")
                 _require(context.execute_async_v3(self._stream.handle), "run an engine")
+                self._end_stage(self._stream.synchronize)
             self._batch = batch
             cuda.memcpy_dtoh_async(self._host[down], device + down.start, self._stream)
             self._stream.synchronize()

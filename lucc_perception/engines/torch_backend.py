@@ -1,4 +1,4 @@
-"""Eager PyTorch in single precision: the reference for the other back ends."""
+"""Eager PyTorch: in single precision the reference for the other back ends."""
 
 from collections.abc import Sequence
 
@@ -10,19 +10,28 @@ from lucc_perception.networks.stage import run_stages
 
 
 class TorchEngine(Engine):
-    """Runs the modules themselves, on the GPU if torch finds one."""
+    """Runs the modules themselves, on the GPU if torch finds one, and there `half` if asked."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, half: bool = False) -> None:
         super().__init__(model.stages, model.max_batch)
-        self._device = "cuda" if torch.cuda.is_available() else "cpu"
+        gpu = torch.cuda.is_available()
+        self._device, self._half = "cuda" if gpu else "cpu", half and gpu
+        self._wait = torch.cuda.synchronize if gpu else None
         self._stages = [stage.to(self._device) for stage in model.load()]
-        hardware = torch.cuda.get_device_name() if self._device == "cuda" else "CPU"
-        self.identity = f"PyTorch {torch.__version__}, {hardware}, f32"
+        hardware = torch.cuda.get_device_name() if gpu else "CPU"
+        self.identity = f"PyTorch {torch.__version__}, {hardware}, {'f16' if self._half else 'f32'}"
 
     def _execute(self, inputs: Tensors, outputs: Sequence[str]) -> dict[str, Array]:
-        given = {name: torch.tensor(values, device=self._device) for name, values in inputs.items()}
-        tensors = run_stages(self._stages, given)
-        return {name: tensors[name].cpu().numpy() for name in outputs}
+        tensors = {name: torch.tensor(x, device=self._device) for name, x in inputs.items()}
+        with torch.autocast(self._device, enabled=self._half):
+            for stage in self._stages:
+                tensors = run_stages([stage], tensors)
+                self._end_stage(self._wait)
+        results = (tensors[name] for name in outputs)
+        return {
+            name: (x.float() if x.is_floating_point() else x).cpu().numpy()
+            for name, x in zip(outputs, results, strict=True)
+        }
 
     def close(self) -> None:
         """Drop the modules."""

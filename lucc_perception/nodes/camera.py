@@ -31,7 +31,7 @@ class Camera:
         }
         self._arrivals: deque[tuple[float, bool]] = deque(maxlen=_WINDOW)
         self._latencies: deque[float] = deque(maxlen=_WINDOW)
-        self._received = self._dropped = self._broken = 0
+        self._received = self._dropped = self._broken = self._finished = 0
         self._processed, self._pipeline_seconds = 0, 0.0
         self.blind: str | None = None  # why the latest frame showed nothing
         self._fault: tuple[float, str] | None = None
@@ -54,6 +54,10 @@ class Camera:
     def count_result(self, arrived: float) -> None:
         """Note that the frame which arrived at this time has been published."""
         self._latencies.append(time.monotonic() - arrived)
+
+    def count_finished(self) -> None:
+        """Note that a frame has left the worker, whatever became of it."""
+        self._finished += 1
 
     def count_broken(self, reason: str) -> bool:
         """Note a frame that was skipped, and tell whether that is worth a log line."""
@@ -93,6 +97,7 @@ class Camera:
             "received": self._received,
             "dropped": self._dropped,
             "broken": self._broken,
+            "waiting": self._received - self._dropped - self._finished,
             "processed": self._processed,
             "pipeline_s": f"{self._pipeline_seconds:.4f}",
             "frame_age_s": f"{age:.2f}",

@@ -209,6 +209,8 @@ class CameraNode(LifecycleNode, Generic[SettingsT]):
                 self.process(arrivals)
             for arrival, arrived in zip(arrivals, times, strict=True):
                 arrival.camera.count_result(arrived)
+            for camera, _ in taken:
+                camera.count_finished()
 
     def skip(self, camera: Camera, error: FrameError) -> None:
         """Count and log a frame that cannot be used."""

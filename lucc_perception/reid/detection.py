@@ -11,6 +11,7 @@ import numpy as np
 from lucc_perception.engines.interface import Model
 from lucc_perception.engines.loading import load_model
 from lucc_perception.engines.probe import probe_image
+from lucc_perception.files import files_fingerprint
 from lucc_perception.frames.boxes import ious
 from lucc_perception.frames.frame import Array
 from lucc_perception.frames.geometry import Fit, size_of
@@ -48,9 +49,7 @@ def detector_model(settings: DetectorSettings) -> Model:
         os.environ["TRANSFORMERS_DISABLE_TORCH_CHECK"] = "1"
         return [Detector(source, classes).eval()]
 
-    files = sorted(
-        (file.name, file.stat().st_size, file.stat().st_mtime) for file in Path(source).glob("*.*")
-    )
+    files = files_fingerprint(Path(source).glob("*.*"))
     fingerprint = repr((source, files, classes, WORKING_SIZE))
     return Model(
         ("detector",),

@@ -8,6 +8,7 @@ import numpy as np
 
 from lucc_perception.frames.frame import Array, Frame
 from lucc_perception.frames.geometry import size_of
+from lucc_perception.reid.box_flow import BoxFlow
 from lucc_perception.reid.detection import VehicleDetector, tidy
 from lucc_perception.reid.embedder import Appearance, Embedder
 from lucc_perception.reid.gallery import Gallery
@@ -83,6 +84,7 @@ class ReidPipeline:
             )
             self._resources = stack.pop_all()
         self._cameras: dict[str, CameraTracker] = {}
+        self._flows: dict[str, BoxFlow] = {}
 
     def update(
         self, frames: Sequence[Frame], detections: Sequence[Array] | None = None
@@ -92,18 +94,18 @@ class ReidPipeline:
         `detections` gives N x (left, top, right, bottom, score) for each frame.
         """
         if detections is None:
-            assert self._detector is not None, "this pipeline has no detector of its own"
-            detections = [self._detector.detect(frame.image) for frame in frames]
+            found = [self._find(frame) for frame in frames]
+        else:
+            found = [(tidy(x, one.image), True) for one, x in zip(frames, detections, strict=True)]
         with self._transaction():
             visible = [
-                self._follow(frame, tidy(boxes, frame.image))
-                for frame, boxes in zip(frames, detections, strict=True)
+                self._follow(frame, boxes) for frame, (boxes, _) in zip(frames, found, strict=True)
             ]
             chosen = [
                 (tracks, place, crop_of(frame.image, track.box))
-                for frame, tracks in zip(frames, visible, strict=True)
+                for frame, tracks, (_, detected) in zip(frames, visible, found, strict=True)
                 for place, track in enumerate(tracks)
-                if track.wants_embedding()
+                if detected and self._wants_embedding(track)
             ]
             appearances = self.embedder.embed(crop for *_, crop in chosen)
             for (tracks, place, crop), appearance in zip(chosen, appearances, strict=True):
@@ -113,6 +115,7 @@ class ReidPipeline:
 
     def reset(self) -> None:
         """End every track, which decides those that can be decided. The gallery stays."""
+        self._flows.clear()
         with self._transaction():
             for camera in list(self._cameras):
                 self._end(self._cameras.pop(camera).live())
@@ -135,6 +138,19 @@ class ReidPipeline:
         except BaseException:
             self._cameras.clear()  # the tracks may hold identities that were never stored
             raise
+
+    def _find(self, frame: Frame) -> tuple[Array, bool]:
+        """Return a frame's boxes, and whether they come from the detector itself."""
+        assert self._detector is not None, "this pipeline has no detector of its own"
+        image, stamp_ns, flow = frame.image, frame.stamp_ns or 0, self._flows.get(frame.camera)
+        if flow and flow.reaches(size_of(image), stamp_ns, self.settings.detect_interval):
+            return tidy(flow.carry(image, stamp_ns), image), False
+        boxes = self._detector.detect(image)
+        self._flows[frame.camera] = BoxFlow(image, boxes, stamp_ns)
+        return boxes, True
+
+    def _wants_embedding(self, track: Track) -> bool:
+        return track.wants_embedding()
 
     def _end(self, tracks: Sequence[Track]) -> None:
         for position, track in enumerate(tracks):

@@ -43,6 +43,13 @@ class ReidSettings(DetectorSettings):
         limits=(0.0, 1.0),
         live=True,
     )
+    detect_interval: float = setting(
+        0.15,
+        "Seconds after a detection in which boxes follow the picture instead; 0 detects on every "
+        "frame. Raising it saves time, and a new vehicle is seen up to that much later.",
+        limits=(0.0, 1.0),
+        live=True,
+    )
     gallery: str = setting("", "An SQLite file for identities and crops; empty keeps none on disk.")
     capacity: int = setting(
         100_000,

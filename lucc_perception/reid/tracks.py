@@ -16,7 +16,7 @@ _NOMINAL_STEP = 0.1  # seconds between frames whose stamps stand still
 _REWIND_NS = 500_000_000  # a smaller step back is jitter
 _MIN_SIDE, _FULL_SIDE = 28, 110  # pixels, as the root of a box's area
 _MOST_HIDDEN = 0.35
-_EMBED_SECONDS, _RECHECK_SECONDS = 0.19, 5.0
+_EMBED_SECONDS, _RECHECK_SECONDS = 0.14, 5.0
 _MOVED_IOU = 0.45
 
 

@@ -54,7 +54,7 @@ class HeldOutSets:
         for number, street in enumerate(tqdm(order, desc=folder.name)):
             photo, all_ids, _ = self._streets[street].read()
             image = resize_image(photo, SIZE).astype(np.float32)
-            ids = cv2.resize(all_ids, SIZE, interpolation=cv2.INTER_NEAREST_EXACT)
+            ids: Array = cv2.resize(all_ids, SIZE, interpolation=cv2.INTER_NEAREST_EXACT)
             known = self._coco.known[rng.integers(len(self._coco.known))].cut_out()
             paste(rng, image, ids, known, FOREIGN_NORMAL, log_uniform(rng, 50, 250))
             if change is weather:

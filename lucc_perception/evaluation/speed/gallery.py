@@ -2,22 +2,19 @@
 
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from lucc_perception.evaluation.speed.measures import Row, megabytes, milliseconds
 from lucc_perception.frames.frame import Array
 from lucc_perception.reid.gallery import Gallery, pack
 from lucc_perception.reid.gallery_file import open_for_writing
+from lucc_perception.reid.search_index import SearchIndex
 from lucc_perception.reid.views import View
 
 _WIDTH, _VIEWS_PER_IDENTITY, _QUERIES, _CHUNK = 256, 4, 100, 10_000
-
-
-def resident_megabytes(process: int | str = "self") -> float:
-    """Return how much memory a process holds."""
-    return int(Path(f"/proc/{process}/status").read_text().split("VmRSS:")[1].split()[0]) / 1024
 
 
 def _unit(rng: np.random.Generator, count: int) -> Array:
@@ -25,9 +22,16 @@ def _unit(rng: np.random.Generator, count: int) -> Array:
     return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
 
 
-def time_gallery(size: int) -> dict[str, Any]:
-    """Measure a gallery file of `size` random embeddings. Exact search takes as long on any."""
-    rng = np.random.default_rng(0)
+def _time_queries(rng: np.random.Generator, search: Callable[[Array], object]) -> list[float]:
+    durations = []
+    for query in _unit(rng, _QUERIES):
+        started = time.perf_counter()
+        search(query)
+        durations.append(time.perf_counter() - started)
+    return durations
+
+
+def _time_file(rng: np.random.Generator, size: int) -> Row:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "gallery.db")
         with open_for_writing(path) as database, database:
@@ -46,16 +50,22 @@ def time_gallery(size: int) -> dict[str, Any]:
                 )
                 database.executemany("INSERT INTO views VALUES (NULL, ?, ?, 1, 1, ?)", rows)
 
-        before, started = resident_megabytes(), time.perf_counter()
+        before, started = megabytes(), time.perf_counter()
         with open_for_writing(path) as database:
             gallery = Gallery(database, _unit(rng, 64), size, keep_all=True)
-            result = {"embeddings": len(gallery), "open_s": round(time.perf_counter() - started, 2)}
-            result["memory_mb"] = round(resident_megabytes() - before)
-            durations = []
-            for query in _unit(rng, _QUERIES):
-                started = time.perf_counter()
-                gallery.candidates([View(query, 0, 1)])
-                durations.append(1000 * (time.perf_counter() - started))
-        return result | {
-            f"search_p{p}_ms": round(float(np.percentile(durations, p)), 1) for p in (50, 99)
-        }
+            result: Row = {
+                "embeddings": len(gallery),
+                "open_s": round(time.perf_counter() - started, 2),
+            }
+            result["memory_mb"] = round(megabytes() - before)
+            durations = _time_queries(rng, lambda query: gallery.candidates([View(query, 0, 1)]))
+    return result | {f"search_p{p}_ms": milliseconds(durations, p) for p in (50, 99)}
+
+
+def time_gallery(size: int) -> Row:
+    """Measure a gallery of `size` random embeddings. Exact search takes as long on any."""
+    rng = np.random.default_rng(0)
+    result, index = _time_file(rng, size), SearchIndex(_WIDTH)
+    index.add(np.arange(size), _unit(rng, size))
+    durations = _time_queries(rng, lambda query: index.nearest(query[None], 50))
+    return result | {"top_50_p50_ms": milliseconds(durations), "on_gpu": index.on_gpu}

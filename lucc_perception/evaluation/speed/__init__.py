@@ -1,0 +1,1 @@
+"""What `lucc benchmark` measures."""

@@ -1,0 +1,49 @@
+"""Going through recorded footage, where identities may be settled after the fact."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from lucc_perception.files import atomic_path
+from lucc_perception.frames.frame import Frame, Skipped
+from lucc_perception.reid.pipeline import ReidPipeline, Vehicle
+from lucc_perception.reid.tracks import Track
+from lucc_perception.reid.vehicle_log import VehicleLog
+
+
+def rounds(items: Iterable[Frame | Skipped]) -> Iterator[list[Frame]]:
+    """Group frames so that no camera is in a group twice, and their crops share a batch."""
+    group: dict[str, Frame] = {}
+    for item in items:
+        if isinstance(item, Frame):
+            if item.camera in group:
+                yield list(group.values())
+                group = {}
+            group[item.camera] = item
+    if group:
+        yield list(group.values())
+
+
+def _write_mot(path: Path, frames: Iterable[tuple[int, list[Vehicle]]]) -> None:
+    with atomic_path(path) as scratch, scratch.open("w") as file:
+        for index, vehicles in frames:
+            for vehicle in vehicles:
+                left, top, right, bottom = vehicle.box
+                box = f"{left:.1f},{top:.1f},{right - left:.1f},{bottom - top:.1f}"
+                print(
+                    f"{index + 1},{vehicle.identity or -1},{box},{vehicle.score:.3f},-1,-1,-1",
+                    file=file,
+                )
+
+
+def follow_footage(
+    pipeline: ReidPipeline, groups: Iterable[list[Frame]], log: VehicleLog, out: Path
+) -> dict[Track, int | None]:
+    """Fill `log`, write `<camera>.txt` into `out`, and return the tracks' final identities."""
+    for frames in groups:
+        for frame, vehicles in zip(frames, pipeline.update(frames), strict=True):
+            log.add(frame, vehicles)
+    pipeline.reset()
+    final = pipeline.final_identities(log.tracks)
+    for camera in log.cameras:
+        _write_mot(out / f"{camera}.txt", log.read(camera, final))
+    return final
