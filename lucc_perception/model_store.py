@@ -52,12 +52,16 @@ class ModelStore:
             raise LuccError(f"{path}: holds {info['stage']} weights, not {stage} weights")
         return info
 
-    def digest(self, stage: str) -> str:
-        """Identify a stage's weights, after checking that they suit the stages before them."""
+    def check(self, stage: str) -> None:
+        """Refuse weights that do not suit those of the stages before them."""
         for earlier, expected in self.describe(stage).get("trained_with", {}).items():
             if self.digest(earlier) != expected:
                 raise LuccError(
                     f"{self.path(stage)}: trained with other {earlier} weights than those "
                     f"beside it; train it again"
                 )
+
+    def digest(self, stage: str) -> str:
+        """Check a stage's weights, and identify them."""
+        self.check(stage)
         return hashlib.sha256(self.path(stage).read_bytes()).hexdigest()[:16]

@@ -53,8 +53,9 @@ def _run(options: argparse.Namespace) -> None:
     if not photos and not options.rendered:
         raise LuccError("no data: give --rendered, --pairs, --veri or --vehicleid")
 
+    from lucc_perception.training.embedding_stages import EmbeddingTrainer  # noqa: PLC0415
+    from lucc_perception.training.keypoint_stages import KeypointTrainer  # noqa: PLC0415
     from lucc_perception.training.vehicle_samples import photo_set, rendered_set  # noqa: PLC0415
-    from lucc_perception.training.vehicle_stages import VehicleTrainer  # noqa: PLC0415
 
     sets = (
         [rendered_set(options.rendered, options.samples, options.seed)] if options.rendered else []
@@ -62,8 +63,7 @@ def _run(options: argparse.Namespace) -> None:
     wanted = round(PHOTO_SHARE * options.samples)
     sets += [photo_set(name, files, wanted, options.seed) for name, files in photos.items()]
     store, work = output_store(options)
-    trainer = VehicleTrainer(
-        sets, store, work, options.seed, options.backbone, options.resnet, options.variant
-    )
+    given = (sets, store, work, options.seed, options.backbone, options.resnet, options.variant)
     for stage in options.stages:
+        trainer = KeypointTrainer(*given) if "keypoints" in stage else EmbeddingTrainer(*given)
         getattr(trainer, stage.replace("-", "_"))(options.epochs or EPOCHS[stage])

@@ -55,7 +55,7 @@ class Embedder:
     def __init__(self, settings: EngineSettings | None = None) -> None:
         settings = settings or EngineSettings()
         store = settings.store
-        store.digest("cohort")  # checks that it suits the embedding
+        store.check("cohort")
         self.cohort = load_file(store.path("cohort"))["embeddings"].astype(np.float32)
         self.loaded = load_model(aaver_model(store), settings.backend)
         self.weights_id = self.loaded.model.fingerprint
