@@ -12,6 +12,7 @@ from lucc_perception.training.sample_cache import (
     Batch,
     SampleCache,
     cached_samples,
+    mixed_precision,
     training_device,
 )
 from lucc_perception.training.street_scenes import CROP_SIZE, SceneComposer
@@ -46,6 +47,7 @@ def scene_samples(recipe: SceneRecipe, work: Path) -> SampleCache:
             name: torch.from_numpy(np.stack([scene[name] for scene in scenes]))
             for name in scenes[0]
         }
-        return batch | {"features": backbone()(batch["image"].to(training_device()))}
+        with mixed_precision():
+            return batch | {"features": backbone()(batch["image"].to(training_device()))}
 
     return cached_samples(work / f"scenes-{recipe.split}", vars(recipe), recipe.count, compute)

@@ -32,6 +32,7 @@ from lucc_perception.training.sample_cache import (
     Batch,
     SampleCache,
     cached_samples,
+    mixed_precision,
     training_device,
 )
 
@@ -50,7 +51,8 @@ def _small(batch: Batch) -> Tensor:
 def _dissimilarity_logits(network: Dissimilarity, batch: Batch) -> Tensor:
     pairs = [batch[name].permute(0, 3, 1, 2) for name in network.inputs[-3:]]
     maps = batch["maps"].permute(0, 3, 1, 2)
-    return network.logits(batch["features"], batch["labels"], maps, pairs)
+    with mixed_precision():
+        return network.logits(batch["features"], batch["labels"], maps, pairs).float()
 
 
 @torch.no_grad()
