@@ -20,7 +20,7 @@ def files(pattern: str) -> list[str]:
 
 setup(
     name=NAME,
-    version="0.1.0",
+    version="0.2.0",
     description="Real-time anomaly masks and vehicle re-identification for ROS 2",
     license="Apache-2.0",
     python_requires=">=3.10",

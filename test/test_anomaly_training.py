@@ -104,15 +104,23 @@ def test_a_swap_changes_the_instance_alone():
 @pytest.mark.parametrize("usable", [True, False])
 def test_the_ensemble_takes_the_map_that_helps_if_it_may(usable):
     rng = np.random.default_rng(0)
-    unknown = rng.random(9000) < 0.2
+    unknown = np.arange(9000) < 1800
     pixels = rng.random((9000, 4), np.float32)
     pixels[:, 0], pixels[:, 2] = rng.normal(2 * unknown - 1), unknown
     ids = np.where(unknown, cityscapes.FOREIGN_UNKNOWN, cityscapes.ROAD)
-    ensemble = fit_ensemble(pixels, ids, (False, usable, False))
+    ensemble = fit_ensemble(pixels, ids.reshape(1, 90, 100), (False, usable, False))
     assert ensemble.weights.tolist() == ([0.75, 0, 0.25, 0] if usable else [1, 0, 0, 0])
     masked = ensemble.score(pixels) >= ensemble.threshold
     assert masked[~unknown].mean() < 0.002
     assert (masked[unknown].mean() > 0.9) == usable
+
+
+@pytest.mark.parametrize(("row", "raised"), [(10, False), (30, True)])
+def test_only_alarms_away_from_objects_raise_the_threshold(row, raised):
+    ids, pixels = np.full((1, 40, 40), cityscapes.ROAD), np.full((40, 40, 4), -9, np.float32)
+    ids[0, :10], pixels[:10], pixels[row] = cityscapes.FOREIGN_UNKNOWN, 0, 2
+    threshold = fit_ensemble(pixels.reshape(-1, 4), ids, (False,) * 3).threshold
+    assert (threshold > 0.5) == raised
 
 
 def decoder_inputs():

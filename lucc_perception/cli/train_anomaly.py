@@ -6,7 +6,7 @@ from pathlib import Path
 from lucc_perception.cli.options import Commands, positive
 from lucc_perception.cli.training_options import add_training_options, output_store
 
-EPOCHS = {"segmentation": 5.0, "synthesis": 1.0, "dissimilarity": 5.0}
+EPOCHS = {"segmentation": 5.0, "synthesis": 1.0, "dissimilarity": 6.0}
 
 
 def add_commands(stages: Commands) -> None:

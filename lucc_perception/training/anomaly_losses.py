@@ -9,7 +9,9 @@ from lucc_perception.frames.frame import Array
 from lucc_perception.frames.labels import CLASSES, IGNORE
 from lucc_perception.networks.layers import resize
 from lucc_perception.networks.segmentation import PATCH
-from lucc_perception.training.cityscapes import ANOMALY_LABEL, DYNAMIC, FOREIGN_UNKNOWN
+from lucc_perception.training.cityscapes import ANOMALY_LABEL, DYNAMIC, FOREIGN_UNKNOWN, STATIC
+
+FURNITURE_SCORE = 0.2
 
 
 def _resample(ids: Tensor, size: list[int]) -> Tensor:
@@ -45,7 +47,11 @@ def anomaly_loss(logits: Tensor, ids: Tensor) -> Tensor:
     wanted = (target == 1).float()
     # Thin and small things have few pixels, and would otherwise be given up.
     weight = weight * (1 + 2 * wanted * (1 - _local_mean(wanted)))
-    entropy = functional.binary_cross_entropy_with_logits(logits, wanted, weight)
+    # Street furniture is no obstacle, but it is less known than any class that was taught.
+    furniture = ids == STATIC
+    entropy = functional.binary_cross_entropy_with_logits(
+        logits, wanted + FURNITURE_SCORE * furniture, weight + furniture
+    )
     found = logits.sigmoid() * weight
     overlap = 2 * (found * wanted).sum((1, 2)) + 10
     return 5 * entropy + 1 - (overlap / ((found + wanted * weight).sum((1, 2)) + 10)).mean()

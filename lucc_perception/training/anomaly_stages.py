@@ -64,7 +64,7 @@ def _held_out_pixels(network: Dissimilarity, samples: SampleCache) -> tuple[Arra
         maps = resize(batch["maps"].permute(0, 3, 1, 2), 2)
         members = torch.cat([_dissimilarity_logits(network, batch), maps], 1)
         pixels.append(members[0, :, ::3, ::3].flatten(1).T.cpu())
-    return torch.cat(pixels).numpy(), samples.arrays["truth"][:, ::3, ::3].ravel()
+    return torch.cat(pixels).numpy(), samples.arrays["truth"][:, ::3, ::3]
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.ndimage import binary_dilation
 from scipy.special import expit
 
 from lucc_perception.errors import LuccError
@@ -15,7 +16,7 @@ from lucc_perception.training.cityscapes import ANOMALY_LABEL, ROAD
 SHARES = (0.0, 0.03, 0.1, 0.25)
 # A sharp sigmoid is near 0 on whatever it doubts, where any share of a map would drown it.
 TEMPERATURES = (1.0, 2.0, 4.0)
-ROAD_FALSE_ALARMS = 0.001
+ROAD_FALSE_ALARMS = 0.001 / 4  # other cameras raise more alarms than the one trained on
 
 
 @dataclass(frozen=True)
@@ -35,10 +36,13 @@ class Ensemble:
 def fit_ensemble(pixels: Array, ids: Array, usable: Sequence[bool]) -> Ensemble:
     """Return the ensemble of the `usable` maps with the best AP less FPR95, and its threshold.
 
-    `pixels` is as in `Ensemble.score`, and `ids` holds their label ids.
+    `pixels` is as in `Ensemble.score`, and `ids` holds their label ids as scenes x H x W.
     """
-    truth = ANOMALY_LABEL[ids]
-    if not (truth == 1).any() or not (ids == ROAD).any():
+    truth = ANOMALY_LABEL[ids].ravel()
+    # A mask that spills over an object's outline is no false alarm.
+    near_object = binary_dilation(ANOMALY_LABEL[ids] != 0, np.ones((1, 3, 3)))
+    clean_road = ((ids == ROAD) & ~near_object).ravel()
+    if not (truth == 1).any() or not clean_road.any():
         raise LuccError("the held-out scenes lack anomalies or road; train with more samples")
 
     def histogram(ensemble: Ensemble) -> ScoreHistogram:
@@ -54,6 +58,6 @@ def fit_ensemble(pixels: Array, ids: Array, usable: Sequence[bool]) -> Ensemble:
         for shares in itertools.product(*(SHARES if use else [0.0] for use in usable))
     ]
     best = max(candidates, key=merit)
-    quiet_road = np.quantile(best.score(pixels[ids == ROAD]), 1 - ROAD_FALSE_ALARMS)
+    quiet_road = np.quantile(best.score(pixels[clean_road]), 1 - ROAD_FALSE_ALARMS)
     threshold = round(max(histogram(best).best_threshold(), float(quiet_road)), 3)
     return Ensemble(best.temperature, best.weights, threshold)
