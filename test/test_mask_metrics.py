@@ -31,6 +31,8 @@ def test_one_prediction_over_two_objects_and_one_over_none():
     assert metrics["recall"] == pytest.approx(100 * (4 + 9) / 22, abs=0.1)
     assert metrics["precision"] == pytest.approx(100 * (4 * 2 / 3 + 5 / 2) / 11, abs=0.1)
     assert metrics["normal_flagged"] == pytest.approx(100 * 200 / 3000, abs=0.001)
+    clean = 3600 - 28 * 28 - 30 * 18
+    assert metrics["clean_flagged"] == pytest.approx(100 * 100 / clean, abs=0.001)
     assert metrics["found_from_400_px"] == 100
     assert metrics["found_by_area"][200] == [1, 1]
 

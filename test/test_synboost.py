@@ -79,10 +79,10 @@ def scores(lucc, shared_data, names, *options):
 def test_accuracy_bars(lucc, shared_data, backend):
     options = ("--profile", "accurate", "--backend", backend)
     anomaly, obstacle = scores(lucc, shared_data, ["RoadAnomaly21", "RoadObstacle21"], *options)
-    assert anomaly["ap"] >= 80
-    assert anomaly["fpr95"] <= 27
-    assert obstacle["ap"] >= 80
-    assert obstacle["fpr95"] <= 1
+    assert anomaly["ap"] >= 90
+    assert anomaly["fpr95"] <= 8
+    assert obstacle["ap"] >= 92
+    assert obstacle["fpr95"] <= 0.3
 
 
 @pytest.mark.parametrize("backend", COMPILED)

@@ -11,6 +11,7 @@ from lucc_perception.frames.frame import Array
 TRACKS = {"obstacle": (50, 10), "anomaly": (500, 100)}
 _OVERLAPS = np.linspace(0.25, 0.75, 11)
 LARGE_OBSTACLE = 400
+_FRINGE = np.ones((17, 17), np.uint8)  # 8 pixels round an object
 _AREAS = (25, 50, 100, 200, 400, 800, 1600, 3200)
 
 
@@ -32,13 +33,16 @@ class MaskCounts:
         self._sious: list[float] = []
         self._ppvs: list[float] = []
         self._objects: list[tuple[int, bool]] = []  # area, and whether half of it is masked
-        self._flagged = self._normal = 0
+        self._flagged = self._normal = self._clean_flagged = self._clean = 0
 
     def add(self, mask: Array, truth: Array) -> "MaskCounts":
         """`truth` is 0 for normal, 1 for anomaly, or ignored."""
         masked = (mask > 0) & (truth <= 1)
         self._flagged += int(np.count_nonzero(masked & (truth == 0)))
         self._normal += int(np.count_nonzero(truth == 0))
+        clean = (truth == 0) & (cv2.dilate((truth == 1).view(np.uint8), _FRINGE) == 0)
+        self._clean_flagged += int(np.count_nonzero(masked & clean))
+        self._clean += int(np.count_nonzero(clean))
         (true, true_areas), (found, found_areas) = _components(truth == 1), _components(masked)
         covered = np.bincount(true[masked], minlength=len(true_areas))
         self._objects += zip(true_areas[1:], 2 * covered[1:] >= true_areas[1:], strict=True)
@@ -69,6 +73,7 @@ class MaskCounts:
 
         return {
             "normal_flagged": _percent(self._flagged, self._normal),
+            "clean_flagged": _percent(self._clean_flagged, self._clean),
             f"found_from_{LARGE_OBSTACLE}_px": _percent(*self._found(LARGE_OBSTACLE, np.inf)),
             "siou": _percent(sum(self._sious), objects),
             "ppv": _percent(sum(self._ppvs), len(self._ppvs)),
