@@ -11,6 +11,7 @@ from footage import make_bag, make_video, street
 from PIL import Image
 
 from lucc_perception.anomaly.blindness import blindness
+from lucc_perception.anomaly.confirmation import Confirmers
 from lucc_perception.anomaly.false_alarms import FalseAlarms
 from lucc_perception.anomaly.ignore_mask import IgnoreMask, IgnoreMasks
 from lucc_perception.anomaly.result import AnomalyResult
@@ -133,6 +134,18 @@ def test_a_box_on_the_highway_is_confirmed_in_its_third_frame(records, shared_da
     numbers = [[one["number"] for one in x["confirmed"] if one["on_road"]] for x in found]
     assert numbers == [[]] * 4 + [numbers[4]] * 3
     assert len(numbers[4]) == 1
+
+
+@pytest.mark.parametrize(
+    ("side", "peak", "frames", "first"),
+    [(8, 0.6, 3, 9), (8, 0.8, 3, 3), (20, 0.6, 3, 3), (8, 0.6, 1, 1)],
+)
+def test_only_a_faint_speck_waits_longer(side, peak, frames, first):
+    score, confirmers = np.zeros((100, 100), np.float32), Confirmers()
+    score[40 : 40 + side, 40 : 40 + side] = peak
+    result = AnomalyResult({"score": score}, Fit((300, 300), (100, 100)), 0.5)
+    counts = [len(confirmers.update("", result, stamp, frames)) for stamp in range(10)]
+    assert counts == [0] * (first - 1) + [1] * (11 - first)
 
 
 def road_with(peak, labels=None):

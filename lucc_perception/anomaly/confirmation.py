@@ -1,6 +1,8 @@
 """Confirming regions over frames."""
 
+import math
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +13,9 @@ from lucc_perception.frames.frame import Array
 
 MOST_REGIONS = 100  # the largest of a frame are followed
 _MISSES_ALLOWED = 1
+_SPECK_AREA = 14 * 14  # one patch of the segmenter, at the working size
+_FAINT_SHARE = 1 / 3  # of the way from the threshold to 1
+_FAINT_DELAY = 4  # times the usual one
 
 
 @dataclass
@@ -19,8 +24,20 @@ class Followed:
 
     number: int
     region: Region
-    hits: int = 1
+    hits: int = 0
+    clear_hits: int = 0
     misses: int = 0
+
+    def is_confirmed(self, frames: int) -> bool:
+        """Tell whether it has been seen clearly in `frames` frames, or at all in many more."""
+        return self.clear_hits >= frames or self.hits > _FAINT_DELAY * (frames - 1)
+
+
+def faint_specks(result: AnomalyResult) -> set[Region]:
+    """Return the regions that are both tiny and barely over the threshold, as far signs are."""
+    area = _SPECK_AREA * math.prod(result.fit.source) / math.prod(result.fit.content)
+    score = result.threshold + _FAINT_SHARE * (1 - result.threshold)
+    return {region for region in result.regions if region.area < area and region.score < score}
 
 
 def _reach(regions: list[Region]) -> Array:
@@ -37,8 +54,10 @@ class Confirmer:
         self._followed: list[Followed] = []
         self._count = self._stamp_ns = 0
 
-    def update(self, regions: list[Region], stamp_ns: int, frames: int) -> list[Followed]:
-        """Return this frame's regions that have been seen in `frames` frames."""
+    def update(
+        self, regions: list[Region], stamp_ns: int, frames: int, faint: Collection[Region] = ()
+    ) -> list[Followed]:
+        """Return this frame's regions that are confirmed."""
         if stamp_ns < self._stamp_ns:  # as when a bag loops
             self._followed = []
         self._stamp_ns, regions = stamp_ns, regions[:MOST_REGIONS]
@@ -49,15 +68,16 @@ class Confirmer:
         for region, row in zip(regions, overlaps, strict=True):
             if row.max(initial=0) > 0.05:
                 one = self._followed[row.argmax()]
-                one.region, one.hits, one.misses = region, one.hits + 1, 0
                 overlaps[:, row.argmax()] = 0
             else:
                 self._count += 1
-                newcomers.append(Followed(self._count, region))
+                newcomers.append(one := Followed(self._count, region))
+            one.region, one.hits, one.misses = region, one.hits + 1, 0
+            one.clear_hits += region not in faint
         self._followed = [
             one for one in self._followed if one.misses <= _MISSES_ALLOWED
         ] + newcomers
-        return [one for one in self._followed if not one.misses and one.hits >= frames]
+        return [one for one in self._followed if not one.misses and one.is_confirmed(frames)]
 
 
 class Confirmers:
@@ -73,4 +93,4 @@ class Confirmers:
         regions = [] if result.blind else result.regions
         if stamp_ns is None:
             return Confirmer().update(regions, 0, 1)
-        return self._cameras[camera].update(regions, stamp_ns, frames)
+        return self._cameras[camera].update(regions, stamp_ns, frames, faint_specks(result))

@@ -31,7 +31,7 @@ class AnomalySettings(EngineSettings):
     confirm_frames: int = setting(
         3,
         "In how many frames a region must be seen before it is a detection or an obstacle. "
-        "Each one more delays it by a frame.",
+        "Each one more delays it by a frame, and a faint speck by four.",
         limits=(1, 100),
         live=True,
     )
