@@ -25,7 +25,9 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
-    package_data={NAME: ["weights/*.safetensors", "training/rendering/*.*", "drawing/*.html"]},
+    package_data={
+        NAME: ["weights/*.safetensors", "training/rendering/*.*", "drawing/*.html", "reid/*.jpg"]
+    },
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),

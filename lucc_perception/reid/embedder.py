@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,9 +11,9 @@ from safetensors.numpy import load_file
 
 from lucc_perception.engines.interface import Model, Tensors
 from lucc_perception.engines.loading import load_model
-from lucc_perception.engines.probe import probe_image
 from lucc_perception.frames.frame import Array
 from lucc_perception.frames.geometry import resize_image, size_of
+from lucc_perception.frames.images import read_image
 from lucc_perception.frames.keypoints import CROP_SIDE
 from lucc_perception.model_store import ModelStore
 from lucc_perception.settings import EngineSettings
@@ -24,6 +25,8 @@ STAGES = ("keypoints", "embedding")
 OUTPUTS = ("embedding", "orientation", "keypoints")
 MAX_BATCH = 16
 _SIZE = (CROP_SIDE, CROP_SIDE)
+# Three rendered vehicles. Without one in view, rounding alone would flip the orientation.
+_PROBE = Path(__file__).with_name("probe.jpg")
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ def aaver_model(store: ModelStore) -> Model:
         return load_aaver(store)
 
     def probe() -> Tensors:
-        return {"image": np.stack([probe_image(_SIZE, seed) for seed in range(3)])}
+        return {"image": read_image(_PROBE).reshape(-1, *_SIZE, 3)}
 
     return Model(STAGES, store.digest("embedding"), OUTPUTS, load, probe, MAX_BATCH)
 
