@@ -15,6 +15,12 @@
   </transport_descriptors>
   <participant profile_name="loopback" is_default_profile="true">
     <rtps>
+      <!-- A missed announcement would otherwise hold up a new node for 3 s. -->
+      <builtin>
+        <discovery_config>
+          <leaseAnnouncement><sec>0</sec><nanosec>300000000</nanosec></leaseAnnouncement>
+        </discovery_config>
+      </builtin>
       <userTransports>
         <transport_id>loopback</transport_id>
         <transport_id>large_frames</transport_id>

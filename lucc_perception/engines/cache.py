@@ -37,7 +37,8 @@ class EngineCache:
     def read(self, name: str) -> bytes | None:
         """Return a file's contents, unless it is missing or damaged."""
         try:
-            with (self.folder / name).open("rb") as file:
+            # A buffered read would hold a large engine twice.
+            with (self.folder / name).open("rb", buffering=0) as file:
                 checksum, contents = file.read(_CHECKSUM_BYTES), file.read()
         except FileNotFoundError:
             return None

@@ -65,7 +65,6 @@ class OpenVinoCompiler:
         """Chain serialised engines. Every output is in host memory already."""
         del outputs
         models = {
-            stage: self._core.import_model(io.BytesIO(graph), "CPU", _CONFIG)
-            for stage, graph in graphs.items()
+            stage: self._core.import_model(graph, "CPU", _CONFIG) for stage, graph in graphs.items()
         }
         return OpenVinoEngine(models, max_batch)

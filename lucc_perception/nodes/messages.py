@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from geometry_msgs.msg import Point, Pose, Quaternion, Vector3
-from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import Image, PointCloud2, PointField
 from std_msgs.msg import ColorRGBA, Header
 from visualization_msgs.msg import Marker, MarkerArray
@@ -66,6 +65,8 @@ def marker_array(
     header: Header, shapes: Iterable[tuple[Upright, str, tuple[int, int, int]]]
 ) -> MarkerArray:
     """Replace the last frame's markers with a captioned slab for each (shape, text, BGR)."""
+    from scipy.spatial.transform import Rotation  # noqa: PLC0415 (slows every node's start)
+
     markers = [Marker(header=header, action=Marker.DELETEALL)]
     for shape, text, (blue, green, red) in shapes:
         axes = np.column_stack([shape.across, np.cross(shape.up, shape.across), shape.up])

@@ -71,10 +71,11 @@ class ReidPipeline:
         import_trackers()
         with ExitStack() as stack:
             self.database = stack.enter_context(open_for_writing(path))
-            self.embedder = stack.enter_context(closing(Embedder(settings)))
+            # The largest first, since loading briefly takes twice an engine's memory.
             self._detector = (
                 stack.enter_context(closing(VehicleDetector(settings))) if own_detector else None
             )
+            self.embedder = stack.enter_context(closing(Embedder(settings)))
             adopt_weights(self.database, self.embedder)
             self._gallery = Gallery(
                 self.database,
