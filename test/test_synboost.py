@@ -3,8 +3,10 @@ import math
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from contextlib import closing
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -36,6 +38,18 @@ def test_entropy_and_distance_by_hand():
 def test_perceptual_difference_averages_channels_and_sums_layers():
     seen = [torch.full((1, 2 + n, 8 >> n, 8 >> n), float(n + 1)) for n in range(3)]
     assert (perceptual_difference(seen, [-layer for layer in seen]) == 12).all()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_regions_are_the_connected_components(seed):
+    rng = np.random.default_rng(seed)
+    score = rng.random((30, 40), np.float32)
+    result = AnomalyResult({"score": score}, Fit((120, 90), (40, 30)), rng.uniform(0.3, 0.9))
+    count, parts, stats, _ = cv2.connectedComponentsWithStats(result.mask)
+    assert Counter(result.regions) == Counter(
+        Region(*stats[n].tolist(), round(float(result.score[parts == n].max()), 4))
+        for n in range(1, count)
+    )
 
 
 def test_regions_by_hand():

@@ -12,6 +12,7 @@ from lucc_perception.frames.geometry import Fit
 from lucc_perception.frames.labels import ROAD
 
 _ROUNDING = 1e-5
+_PARENT = 3  # in OpenCV's hierarchy, where only the outline of a hole has one
 
 
 @dataclass(frozen=True)
@@ -67,18 +68,21 @@ class AnomalyResult:
     @cached_property
     def regions(self) -> list[Region]:
         """Return the mask's connected parts, the largest first."""
-        left, top, width, height = (0,) * 4 if self.is_empty else cv2.boundingRect(self.mask)
-        if not width:
+        if self.is_empty:
             return []
+        # Outlines are many times quicker than labelling every pixel of a large frame.
+        outlines, nesting = cv2.findContours(self.mask, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+        regions = [self._region(x) for n, x in enumerate(outlines) if nesting[0, n, _PARENT] < 0]
+        return sorted(regions, key=lambda region: (-region.area, region.top, region.left))
+
+    def _region(self, outline: Array) -> Region:
+        left, top, width, height = cv2.boundingRect(outline)
         window = np.s_[top : top + height, left : left + width]
-        count, parts, stats, _ = cv2.connectedComponentsWithStats(self.mask[window])
-        inside, peaks = parts > 0, np.zeros(count, np.float32)
-        np.maximum.at(peaks, parts[inside].astype(np.intp), self.score[window][inside])
-        regions = [
-            Region(left + x, top + y, w, h, area, round(peak, 4))
-            for (x, y, w, h, area), peak in zip(stats[1:].tolist(), peaks[1:].tolist(), strict=True)
-        ]
-        return sorted(regions, key=lambda region: -region.area)
+        # Other regions may reach into the box, so this one is filled with a value of its own.
+        own, seed = self.mask[window].copy(), (outline[0, 0] - (left, top)).tolist()
+        area = cv2.floodFill(own, None, seed, (1,), flags=8)[0]
+        peak = cv2.minMaxLoc(self.score[window], (own == 1).view(np.uint8))[1]
+        return Region(left, top, width, height, area, round(peak, 4))
 
     @cached_property
     def clear_road(self) -> Array:
