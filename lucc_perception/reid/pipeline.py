@@ -14,7 +14,7 @@ from lucc_perception.reid.embedder import Appearance, Embedder
 from lucc_perception.reid.gallery import Gallery
 from lucc_perception.reid.gallery_file import gallery_errors, open_for_writing
 from lucc_perception.reid.gallery_records import adopt_weights, aliases
-from lucc_perception.reid.identities import add_view, end_track, identify
+from lucc_perception.reid.identities import MIN_CROPS, add_view, end_track, identify
 from lucc_perception.reid.settings import ReidSettings
 from lucc_perception.reid.tracks import CameraTracker, Track, import_trackers
 from lucc_perception.reid.views import View
@@ -106,7 +106,8 @@ class ReidPipeline:
                 (tracks, place, crop_of(frame.image, track.box))
                 for frame, tracks, (_, detected) in zip(frames, visible, found, strict=True)
                 for place, track in enumerate(tracks)
-                if detected and self._wants_embedding(track)
+                # A carried box is less exact, but a brief visit has too few others.
+                if (detected or track.embedded < MIN_CROPS) and self._wants_embedding(track)
             ]
             appearances = self.embedder.embed(crop for *_, crop in chosen)
             for (tracks, place, crop), appearance in zip(chosen, appearances, strict=True):
