@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from lucc_perception.engines import openvino_backend
 from lucc_perception.engines.loading import has_nvidia_gpu
 from lucc_perception.errors import LuccError
 from lucc_perception.nodes.environment import loopback_environment
@@ -46,6 +47,13 @@ def lucc(capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def exact_reader(monkeypatch):
+    """OpenVINO in FP32 on any processor, so that only a graph's own rounding shows."""
+    monkeypatch.setitem(openvino_backend._CONFIG, "INFERENCE_PRECISION_HINT", "f32")
+    return openvino_backend.OpenVinoCompiler()
 
 
 @pytest.fixture

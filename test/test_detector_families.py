@@ -7,7 +7,6 @@ import torch
 import transformers
 from footage import street
 
-from lucc_perception.engines.openvino_backend import OpenVinoCompiler
 from lucc_perception.engines.tensorrt_builder import build_engine
 from lucc_perception.errors import LuccError
 from lucc_perception.networks.export import export_onnx
@@ -33,7 +32,7 @@ def d_fine():
 
 
 @pytest.mark.parametrize("configure", [rt_detr, d_fine])
-def test_exports_and_compiles(tmp_path, configure):
+def test_exports_and_compiles(tmp_path, exact_reader, configure):
     pytest.importorskip("tensorrt_rtx")
     torch.manual_seed(0)
     transformers.AutoModelForObjectDetection.from_config(configure()).save_pretrained(tmp_path)
@@ -42,10 +41,10 @@ def test_exports_and_compiles(tmp_path, configure):
     (stage,) = model.load()
     image = street(WORKING_SIZE)[None]
     reference = run_stages([stage], {"image": torch.tensor(image)})
-    onnx, compiler = export_onnx(stage, reference, half=True, max_batch=1), OpenVinoCompiler()
+    onnx = export_onnx(stage, reference, half=True, max_batch=1)
     assert len(build_engine(onnx, 1)) > len(onnx) / 3
     with closing(
-        compiler.load({stage.name: compiler.compile(onnx, 1)}, stage.outputs, 1)
+        exact_reader.load({stage.name: exact_reader.compile(onnx, 1)}, stage.outputs, 1)
     ) as engine:
         found = engine.run({"image": image}, stage.outputs)
     assert found["boxes"].shape == (1, 20, 4)

@@ -8,7 +8,6 @@ import torch
 from lucc_perception.anomaly.model import synboost_model
 from lucc_perception.anomaly.settings import PROFILES
 from lucc_perception.engines.building import TOLERANCE, deviation
-from lucc_perception.engines.openvino_backend import OpenVinoCompiler
 from lucc_perception.engines.tensorrt_builder import build_engine
 from lucc_perception.model_store import ModelStore
 from lucc_perception.networks.export import export_onnx
@@ -27,17 +26,17 @@ MODELS |= {
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_half_precision_graphs_compile_and_mean_the_same(name):
+def test_half_precision_graphs_compile_and_mean_the_same(name, exact_reader):
     pytest.importorskip("tensorrt_rtx")
-    model, reader = MODELS[name](), OpenVinoCompiler()
+    model = MODELS[name]()
     stages = model.load()
     reference = run_stages(stages, {key: torch.tensor(x) for key, x in model.probe().items()})
     for stage in stages:
         onnx = export_onnx(stage, reference, half=True, max_batch=model.max_batch)
         assert len(build_engine(onnx, model.max_batch)) > len(onnx) / 3
         # TensorRT cannot run here, but another runtime can tell whether the graph is right.
-        graphs = {stage.name: reader.compile(onnx, model.max_batch)}
-        with closing(reader.load(graphs, stage.outputs, model.max_batch)) as engine:
+        graphs = {stage.name: exact_reader.compile(onnx, model.max_batch)}
+        with closing(exact_reader.load(graphs, stage.outputs, model.max_batch)) as engine:
             inputs = {key: reference[key].contiguous().numpy() for key in stage.inputs}
             for key, actual in engine.run(inputs, stage.outputs).items():
                 assert deviation(actual, reference[key].numpy()) < TOLERANCE, key
