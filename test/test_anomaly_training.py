@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 import torch
 from footage import street
+from safetensors.torch import load_file
 
 from lucc_perception.errors import LuccError
 from lucc_perception.frames.images import write_image
-from lucc_perception.model_store import ModelStore
+from lucc_perception.model_store import SHIPPED_WEIGHTS, ModelStore
 from lucc_perception.networks.dissimilarity import Dissimilarity
 from lucc_perception.training import cityscapes, loop
 from lucc_perception.training.ablation import cut_off
@@ -82,6 +83,19 @@ def test_trained_weights_run_in_the_pipeline(lucc, data, tmp_path):
     )
     assert status == 0
     assert set(json.loads(output)["iou"]) == {"road", "sky", "car"}
+
+
+def test_refining_stays_close_to_its_start(lucc, data, tmp_path):
+    options = ("--cityscapes", data, "--coco", data, "--samples", 8, "--epochs", 1)
+    command = ("train", "dissimilarity", *options, "--out", tmp_path)
+    assert lucc(*command, "--start-from", SHIPPED_WEIGHTS)[0] == 0
+
+    def last_layer(store):
+        temperature = store.describe("dissimilarity")["temperature"]
+        return load_file(store.path("dissimilarity"))["detail.weight"] * temperature
+
+    before, after = last_layer(ModelStore()), last_layer(ModelStore(tmp_path))
+    assert 0 < (after - before).abs().max() < 0.02 * before.abs().max()
 
 
 def test_scenes_are_seeded_and_hold_pasted_objects(data):
@@ -166,7 +180,7 @@ def test_held_out_classes_and_their_photos_stay_out_of_training(data):
 def test_composed_sets_are_scored_and_the_ablation_agrees(lucc, data, tmp_path):
     options = ("--cityscapes", data, "--coco", data, "--out", tmp_path, "--streets", 1, "--each", 1)
     assert lucc("compose", *options)[0] == 0
-    assert {"streets", "rain", "dusk", "glare", "bonnet", "marks"} == {
+    assert {"streets", "rain", "dusk", "glare", "bonnet", "marks", "simulator"} == {
         folder.name for folder in tmp_path.iterdir()
     }
     assert "not empty" in lucc("compose", *options)[2]

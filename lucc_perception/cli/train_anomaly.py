@@ -5,6 +5,7 @@ from pathlib import Path
 
 from lucc_perception.cli.options import Commands, positive
 from lucc_perception.cli.training_options import add_training_options, output_store
+from lucc_perception.model_store import ModelStore
 
 EPOCHS = {"segmentation": 5.0, "synthesis": 1.0, "dissimilarity": 6.0}
 
@@ -26,8 +27,12 @@ def add_commands(stages: Commands) -> None:
             choices=("synthesis", "uncertainty"),
             help="for an ablation, keep the drawn image or the three maps from the last stage",
         )
+        if name == "dissimilarity":
+            parser.add_argument(
+                "--start-from", type=Path, metavar="DIR", help="refine these weights, gently"
+            )
         add_training_options(parser)
-        parser.set_defaults(run=_run, stages=chosen)
+        parser.set_defaults(run=_run, stages=chosen, start_from=None)
 
 
 def _run(options: argparse.Namespace) -> None:
@@ -44,6 +49,7 @@ def _run(options: argparse.Namespace) -> None:
         options.backbone,
         options.encoder,
         options.without,
+        options.start_from and ModelStore(options.start_from),
     )
     for stage in options.stages:
         getattr(trainer, stage)(options.epochs or EPOCHS[stage])

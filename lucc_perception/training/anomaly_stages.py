@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from lucc_perception.errors import LuccError
 from lucc_perception.files import files_fingerprint
 from lucc_perception.frames.frame import Array
 from lucc_perception.frames.labels import CLASSES, IGNORE
@@ -21,12 +22,12 @@ from lucc_perception.networks.segmentation import TAPS, SegmentationHead, shrink
 from lucc_perception.networks.stage import run_stages
 from lucc_perception.networks.synboost import load_segmentation_head, load_synthesis
 from lucc_perception.networks.synthesis import Painter, PyramidEncoder, perceptual_difference
-from lucc_perception.networks.weights import save_weights
+from lucc_perception.networks.weights import load_weights, save_weights
 from lucc_perception.training import cityscapes
 from lucc_perception.training.ablation import MAPS_LEFT, cut_off
 from lucc_perception.training.anomaly_losses import anomaly_loss, look_up, swap_class
 from lucc_perception.training.anomaly_samples import SceneRecipe, scene_samples
-from lucc_perception.training.ensemble import fit_ensemble
+from lucc_perception.training.ensemble import Ensemble, fit_ensemble
 from lucc_perception.training.loop import Schedule, epoch_rows, fit, new_schedule
 from lucc_perception.training.sample_cache import (
     Batch,
@@ -41,6 +42,7 @@ logger = logging.getLogger(__name__)
 BATCH = 8
 SWAP_SHARE = 0.08
 HELD_OUT_SHARE = 0.075
+LEARNING_RATE, REFINING_RATE = 3e-3, 3e-4  # of the third stage
 
 
 def _small(batch: Batch) -> Tensor:
@@ -80,6 +82,7 @@ class AnomalyTrainer:
     backbone: str
     encoder: str
     without: str | None = None  # an input that the third stage does not get
+    start_from: ModelStore | None = None  # whose third stage is refined
 
     def _recipe(self, split: str) -> SceneRecipe:
         count = (
@@ -157,10 +160,22 @@ class AnomalyTrainer:
     def dissimilarity(self, epochs: float) -> None:
         """Train the third network, then fit the ensemble and threshold on held-out cities."""
         earlier = {stage: self.store.digest(stage) for stage in ("segmentation", "synthesis")}
-        samples, held_out = (self._compared(split, earlier) for split in ("train", "val"))
+        start = self.start_from
+        if start and start.describe("dissimilarity")["trained_with"] != earlier:
+            raise LuccError(f"{start.weights}: its first two stages are not those trained on")
+        recipe = vars(self._recipe("train")) | earlier
+        samples = self._compared("train", earlier)
+        held_out = None if start else self._compared("val", earlier)
         widths = [samples.arrays[name].shape[-1] // 2 for name in Dissimilarity.inputs[-3:]]
-        schedule = self._schedule(epochs, 3e-3)
+        schedule = self._schedule(epochs, REFINING_RATE if start else LEARNING_RATE)
         network = Dissimilarity(samples.arrays["features"].shape[-1], widths)
+        if start:
+            # Its ensemble stays, so that thresholds keep their meaning.
+            load_weights(network, start, "dissimilarity").requires_grad_(True)
+            info, shares = start.describe("dissimilarity"), network.ensemble.numpy().copy()
+            ensemble = Ensemble(info.get("temperature", 1), shares, info["threshold"])
+            network.soften(1 / ensemble.temperature)
+            recipe["start"] = start.digest("dissimilarity")
 
         def loss_at(step: int, _: np.random.Generator) -> Tensor:
             batch = samples.batch(epoch_rows(np.arange(len(samples)), BATCH, step, self.seed))
@@ -169,21 +184,15 @@ class AnomalyTrainer:
         if self.without:
             cut_off(network, self.without)
         checkpoint = f"without-{self.without}.pt" if self.without else "dissimilarity.pt"
-        fit(
-            network,
-            loss_at,
-            schedule,
-            self.work / checkpoint,
-            vars(self._recipe("train")) | earlier,
-        )
+        fit(network, loss_at, schedule, self.work / checkpoint, recipe)
 
-        ensemble = fit_ensemble(*_held_out_pixels(network, held_out), MAPS_LEFT[self.without])
+        if held_out is not None:
+            ensemble = fit_ensemble(*_held_out_pixels(network, held_out), MAPS_LEFT[self.without])
         logger.info("%s", ensemble)
         network.soften(ensemble.temperature)
         network.ensemble.copy_(torch.from_numpy(ensemble.weights))
-        save_weights(
-            network, self.store, "dissimilarity", trained_with=earlier, threshold=ensemble.threshold
-        )
+        fitted = {"threshold": ensemble.threshold, "temperature": ensemble.temperature}
+        save_weights(network, self.store, "dissimilarity", trained_with=earlier, **fitted)
 
     def _compared(self, split: str, earlier: dict[str, str]) -> SampleCache:
         """Run the first two stages over a split once; channels come last in the cache."""

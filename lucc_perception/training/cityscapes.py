@@ -12,7 +12,7 @@ from lucc_perception.frames.images import read_image
 from lucc_perception.frames.labels import CLASSES, IGNORE
 
 UNLABELLED, EGO_VEHICLE, STATIC, DYNAMIC, ROAD, SIDEWALK = 0, 1, 4, 5, 7, 8
-VEGETATION, TERRAIN, SKY, CARAVAN, TRAILER = 21, 22, 23, 29, 30
+VEGETATION, TERRAIN, SKY, PERSON, CARAVAN, TRAILER = 21, 22, 23, 24, 29, 30
 # Two ids past the last of Cityscapes, for pixels that come from other photos.
 FOREIGN_UNKNOWN, FOREIGN_NORMAL = 34, 35
 FIRST_INSTANCE = 1000  # instance numbers are 1000 x label id + a count

@@ -9,8 +9,11 @@ import cv2
 import numpy as np
 
 from lucc_perception.frames.frame import Array
-from lucc_perception.training.cityscapes import EGO_VEHICLE, ROAD, SKY
+from lucc_perception.training.cityscapes import EGO_VEHICLE, PERSON, ROAD, SKY, TERRAIN
 from lucc_perception.training.photometry import blend, log_uniform, smooth_noise
+
+# BGR of grass, sand and concrete.
+_GROUNDS = np.array([(0.5, 1, 0.6), (0.4, 0.9, 0.75), (0.65, 0.9, 1.1), (1, 1, 1)])
 
 
 def _spot(shape: tuple[int, ...], centre: Array, radii: Array) -> Array:
@@ -78,6 +81,39 @@ def glare(rng: np.random.Generator, image: Array, ids: Array) -> None:
     np.minimum(image, 255, out=image)
 
 
+def simulator(rng: np.random.Generator, image: Array, ids: Array) -> None:
+    """Put the scene's people, vehicles and objects into a world of flat colours."""
+    height, width = ids.shape
+    rows = np.flatnonzero((ids == ROAD).any(1))
+    horizon = min(rows[0] if len(rows) else height, int(height * rng.uniform(0.3, 0.6)))
+    world, labels = np.empty_like(image), np.full_like(ids, TERRAIN)
+    world[:] = log_uniform(rng, 50, 190) * _GROUNDS[rng.integers(len(_GROUNDS))]
+    zenith = rng.uniform(170, 250) * np.array([1, 0.8, 0.6]) ** rng.uniform(0, 1.3)
+    world[:horizon] = np.linspace(zenith, np.full(3, rng.uniform(170, 245)), horizon)[:, None]
+    labels[:horizon] = SKY
+    far, near = rng.normal(0.5, 0.15), rng.normal(0.5, 0.15)
+    half_width, cut_off = log_uniform(rng, 0.35, 1.5), log_uniform(rng, 0.005, 0.15)
+
+    def strip(left: float, right: float, top: float, bottom: float) -> list[Array]:
+        """Outline a piece of road: -1 to 1 across it, and 0 to 1 down from the horizon."""
+        across, down = np.array([(left, top), (right, top), (right, bottom), (left, bottom)]).T
+        columns = width * (far + (near - far) * down + across * half_width * (down + cut_off))
+        return [np.column_stack([columns, horizon + down * (height - horizon)]).astype(np.int32)]
+
+    cv2.fillPoly(world, strip(-1, 1, 0, 1), (rng.uniform(40, 150) + rng.normal(0, 3, 3)).tolist())
+    cv2.fillPoly(labels, strip(-1, 1, 0, 1), (ROAD,))
+    lines = np.linspace(-0.95, 0.95, rng.integers(3, 6))
+    for line in lines[rng.random(len(lines)) < 0.7]:
+        paint = (rng.uniform(190, 255),) * 3 if rng.random() < 0.75 else (40, 200, 235)
+        side, filled = log_uniform(rng, 0.004, 0.025), min(rng.uniform(0.25, 1.3), 1)
+        starts = np.linspace(0, 1, rng.integers(4, 10)) ** rng.uniform(1, 2.5)
+        for top, length in zip(starts[:-1], np.diff(starts) * filled, strict=True):
+            cv2.fillPoly(world, strip(line - side, line + side, top, top + length), paint)
+    # Where there is nothing else to look at, paint stands out like an object.
+    scenery = (ids < PERSON) | (rng.random() < 0.4)
+    image[scenery], ids[scenery] = world[scenery], labels[scenery]
+
+
 def bonnet(rng: np.random.Generator, image: Array, ids: Array) -> None:
     """Cover the foot of the picture with a painted, reflecting curve."""
     height, width = ids.shape
@@ -94,5 +130,5 @@ def bonnet(rng: np.random.Generator, image: Array, ids: Array) -> None:
 
 
 CONDITIONS: dict[str, Callable[[np.random.Generator, Array, Array], None]] = {
-    condition.__name__: condition for condition in (bonnet, dusk, rain, glare)
+    condition.__name__: condition for condition in (simulator, bonnet, dusk, rain, glare)
 }
