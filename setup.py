@@ -26,7 +26,7 @@ setup(
     python_requires=">=3.10",
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
     package_data={
-        NAME: ["weights/*.safetensors", "training/rendering/*.*", "drawing/*.html", "reid/*.jpg"]
+        NAME: ["weights/*.safetensors", "training/rendering/*.*", "drawing/*.html", "*/*.jpg"]
     },
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
@@ -57,7 +57,7 @@ setup(
     ],
     extras_require={
         "tensorrt": [*EXPORT, "pycuda", "tensorrt>=10.3; platform_machine == 'x86_64'"],
-        "openvino": [*EXPORT, "openvino>=2025.1"],
+        "openvino": [*EXPORT, "nncf>=3", "openvino>=2025.1"],
         "train": [*TORCH, "moderngl", "trimesh>=4.6"],
         "dev": [
             "hypothesis",

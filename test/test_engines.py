@@ -119,6 +119,15 @@ def test_openvino_loads_without_its_telemetry():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
 
 
+def test_nncf_loads_without_its_telemetry():
+    code = (
+        "from lucc_perception.engines import openvino_backend, quantisation;"
+        "openvino_backend.import_openvino(); quantisation.import_nncf();"
+        "from nncf.telemetry.wrapper import telemetry; print(type(telemetry).__name__)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).endswith("Stub\n")
+
+
 @given(
     st.lists(st.tuples(st.integers(1, 300), st.sampled_from("Bif")), min_size=3, max_size=6),
     st.integers(1, 4),

@@ -2,13 +2,18 @@
 
 import logging
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+import cv2
+import numpy as np
+
 from lucc_perception.anomaly.settings import PROFILES, AnomalySettings
-from lucc_perception.engines.interface import Model
+from lucc_perception.engines.interface import Model, Tensors
 from lucc_perception.engines.loading import LoadedModel, load_model
 from lucc_perception.engines.probe import probe_image
 from lucc_perception.frames.geometry import Size
+from lucc_perception.frames.images import read_image
 from lucc_perception.model_store import ModelStore
 
 if TYPE_CHECKING:
@@ -21,6 +26,13 @@ OUTPUTS = ("score", "labels", "entropy", "distance", "perceptual", "synthesis")
 WANTED_RATE = 30
 
 
+def _calibration() -> list[Tensors]:
+    """Return rendered streets, as they are and with the contrast of a sunny day."""
+    streets = read_image(Path(__file__).with_name("streets.jpg"))
+    both = np.vstack([streets, cv2.addWeighted(streets, 2, streets, 0, -128)])
+    return [{"image": image} for image in both.reshape(-1, 1, *PROFILES["fast"][::-1], 3)]
+
+
 def synboost_model(store: ModelStore, size: Size) -> Model:
     """Describe the three graphs at a working size."""
 
@@ -29,8 +41,12 @@ def synboost_model(store: ModelStore, size: Size) -> Model:
 
         return load_synboost(store, size)
 
+    def probe() -> Tensors:
+        return {"image": probe_image(size)[None]}
+
     fingerprint = repr(([store.digest(stage) for stage in STAGES], size))
-    return Model(STAGES, fingerprint, OUTPUTS, load, lambda: {"image": probe_image(size)[None]})
+    calibration = _calibration if size == PROFILES["fast"] else None
+    return Model(STAGES, fingerprint, OUTPUTS, load, probe, calibration=calibration)
 
 
 def load_profile(settings: AnomalySettings, cameras: int) -> tuple[str, LoadedModel]:

@@ -16,6 +16,7 @@ from lucc_perception.networks.stage import run_stages
 logger = logging.getLogger(__name__)
 
 TOLERANCE = 0.15  # bfloat16 stays well below this, and a broken graph is near 1
+_INT8_TOLERANCE = 0.25
 _NOISE_FLOOR = 0.02
 
 
@@ -37,12 +38,13 @@ def build_graphs(
             continue
         logger.info("building the %s engine for %s", stage.name, compiler.identity)
         onnx = export_onnx(stage, reference, compiler.half, model.max_batch)
-        graph = compiler.compile(onnx, model.max_batch)
+        calibration = model.calibration() if model.calibration and stage is stages[0] else ()
+        graph = compiler.compile(onnx, model.max_batch, calibration)
         inputs = {name: reference[name].contiguous().numpy() for name in stage.inputs}
         with closing(compiler.load({stage.name: graph}, stage.outputs, model.max_batch)) as engine:
             results = engine.run(inputs, stage.outputs)
         for name, actual in results.items():
             error = deviation(actual, reference[name].numpy())
-            if error > TOLERANCE:
+            if error > (_INT8_TOLERANCE if calibration else TOLERANCE):
                 raise EngineError(f"the new {stage.name} engine gets {name} wrong by {error:.0%}")
         yield stage.name, graph

@@ -28,6 +28,8 @@ class Model:
     load: Callable[[], Sequence["Stage"]]
     probe: Callable[[], Tensors]  # an input on which to check and time new engines
     max_batch: int = 1
+    # Inputs that span the range of real ones. With them, the first graph may run in INT8.
+    calibration: Callable[[], Sequence[Tensors]] | None = None
 
 
 class Engine(ABC):
@@ -90,8 +92,8 @@ class Compiler(Protocol):
     identity: str  # library, version, device and precision: all that a compiled graph depends on
     half: bool
 
-    def compile(self, onnx: bytes, max_batch: int) -> bytes:
-        """Return a serialised engine."""
+    def compile(self, onnx: bytes, max_batch: int, calibration: Sequence[Tensors] = ()) -> bytes:
+        """Return a serialised engine, in INT8 if there is a calibration and that is quicker."""
 
     def load(self, graphs: Mapping[str, bytes], outputs: Sequence[str], max_batch: int) -> Engine:
         """Chain serialised engines, given by stage name and in order."""

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from lucc_perception.engines.interface import Engine, Tensors
+from lucc_perception.engines.quantisation import quantise
 from lucc_perception.frames.frame import Array
 
 _CONFIG = {"PERFORMANCE_HINT": "LATENCY", "ENABLE_CPU_PINNING": False}
@@ -53,12 +54,16 @@ class OpenVinoCompiler:
         processor = self._core.get_property("CPU", "FULL_DEVICE_NAME").strip()
         precision = self._core.get_property("CPU", "INFERENCE_PRECISION_HINT").get_type_name()
         self.identity = f"OpenVINO {openvino.__version__.split('-')[0]}, {processor}, {precision}"
+        # Such processors have VNNI too. Without it, INT8 is no faster and can saturate.
+        self._gains_from_int8 = precision == "bf16"
 
-    def compile(self, onnx: bytes, max_batch: int) -> bytes:
+    def compile(self, onnx: bytes, max_batch: int, calibration: Sequence[Tensors] = ()) -> bytes:
         """Return a serialised engine. A dynamic batch needs no bound here."""
         del max_batch
-        stream = io.BytesIO()
-        self._core.compile_model(self._core.read_model(onnx), "CPU", _CONFIG).export_model(stream)
+        model, stream = self._core.read_model(onnx), io.BytesIO()
+        if calibration and self._gains_from_int8:
+            model = quantise(model, calibration)
+        self._core.compile_model(model, "CPU", _CONFIG).export_model(stream)
         return stream.getvalue()
 
     def load(self, graphs: Mapping[str, bytes], outputs: Sequence[str], max_batch: int) -> Engine:

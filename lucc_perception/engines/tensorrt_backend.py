@@ -119,8 +119,9 @@ class TensorRtCompiler:
         self._gpu = Gpu()
         self.identity = f"{trt.__name__} {trt.__version__}, {self._gpu.name}, f16"
 
-    def compile(self, onnx: bytes, max_batch: int) -> bytes:
-        """Return a serialised engine."""
+    def compile(self, onnx: bytes, max_batch: int, calibration: Sequence[Tensors] = ()) -> bytes:
+        """Return a serialised engine, always in FP16."""
+        del calibration
         with self._gpu.current():
             return build_engine(onnx, max_batch)
 
