@@ -1,6 +1,7 @@
 import signal
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -201,3 +202,14 @@ def test_the_newest_frame_wins_and_no_camera_starves():
     assert mailbox.take(5) == [("b", 1), ("a", 3)]
     mailbox.close()
     assert mailbox.take(1) == []
+
+
+def test_a_stopped_node_leaves_no_shared_memory(peer, tmp_path):
+    peers_memory = set(Path("/dev/shm").iterdir())
+    with NodeProcess("anomaly_node", tmp_path / "log", cameras="/c/image", profile="fast") as node:
+        peer.status("no frames yet")
+        maps = Path(f"/proc/{node.process.pid}/maps").read_text().splitlines()
+        segments = {Path(line.split()[5]) for line in maps if "/dev/shm/fast" in line}
+        own = {path for path in segments - peers_memory if "_port" not in path.name}
+    assert own
+    assert not any(path.exists() for path in own)

@@ -74,6 +74,8 @@ def run_node(make_node: Callable[[], CameraNode[Any]]) -> NoReturn:
         releasing.join(_RELEASE_SECONDS)
         if not releasing.is_alive():
             node.destroy_node()  # tells the other nodes at once that this one has gone
+            # It would keep the DDS participant alive, and so leave its memory in /dev/shm.
+            node._state_machine.destroy_when_not_in_use()
             rclpy.try_shutdown()
     # A normal exit would wait for the worker, which may be minutes into an engine build.
     sys.stderr.flush()
