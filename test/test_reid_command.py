@@ -54,9 +54,8 @@ def test_identities_hold_across_cameras_and_across_runs(lucc, tmp_path):
 
     mirrored = [np.ascontiguousarray(image[:, ::-1]) for image in sample_frames("pole1", 11, 19)]
     bag = make_bag(tmp_path / "bag", {"/later/image": mirrored})
-    assert (
-        lucc("reid", bag, "--out", tmp_path / "again", "--gallery", gallery, "--no-video")[0] == 0
-    )
+    options = ("--gallery", gallery, "--no-video", "--detect-interval", 0.15)
+    assert lucc("reid", bag, "--out", tmp_path / "again", *options)[0] == 0
     assert len(identities(tmp_path / "again/later_image.txt") & first) >= 3
     assert sorted(path.name for path in (tmp_path / "again").iterdir()) == [
         "later_image.txt",

@@ -44,9 +44,9 @@ class ReidSettings(DetectorSettings):
         live=True,
     )
     detect_interval: float = setting(
-        0.15,
+        0.0,
         "Seconds after a detection in which boxes follow the picture instead; 0 detects on every "
-        "frame. Raising it saves time, and a new vehicle is seen up to that much later.",
+        "frame. Raising it saves time, and more vehicles get a second identity.",
         limits=(0.0, 1.0),
         live=True,
     )
