@@ -12,6 +12,7 @@ from lucc_perception.frames.sources import open_sources
 from lucc_perception.reid.box_flow import BoxFlow
 from lucc_perception.reid.detection import VehicleDetector
 from lucc_perception.reid.pipeline import ReidPipeline
+from lucc_perception.reid.settings import ReidSettings
 
 TEXTURE = cv2.resize(
     np.random.default_rng(0).integers(256, size=(40, 70, 3), dtype="u1"), (1280, 720)
@@ -50,7 +51,7 @@ def test_the_detector_rests_between_frames_and_the_tracks_go_on(monkeypatch):
     image = list(open_sources([Path(__file__).parent.parent / "sample/pole1.mp4"])[0])[14].image
     detect, calls = VehicleDetector.detect, []
     monkeypatch.setattr(VehicleDetector, "detect", lambda *x: calls.append(1) or detect(*x))
-    with closing(ReidPipeline()) as pipeline:
+    with closing(ReidPipeline(ReidSettings(detect_interval=0.15))) as pipeline:
         seen = [
             pipeline.update([Frame(moved(image, 0, 3 * n), "a", stamp_ns=n * 40_000_000)])[0]
             for n in range(8)

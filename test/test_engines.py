@@ -121,11 +121,11 @@ def test_openvino_loads_without_its_telemetry():
 
 def test_nncf_loads_without_its_telemetry():
     code = (
-        "from lucc_perception.engines import openvino_backend, quantisation;"
+        "import sys; from lucc_perception.engines import openvino_backend, quantisation;"
         "openvino_backend.import_openvino(); quantisation.import_nncf();"
-        "from nncf.telemetry.wrapper import telemetry; print(type(telemetry).__name__)"
+        "print([n for n, x in sys.modules.items() if x and n.startswith('openvino_telemetry')])"
     )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).endswith("Stub\n")
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).endswith("[]\n")
 
 
 @given(
