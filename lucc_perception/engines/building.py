@@ -38,7 +38,8 @@ def build_graphs(
             continue
         logger.info("building the %s engine for %s", stage.name, compiler.identity)
         onnx = export_onnx(stage, reference, compiler.half, model.max_batch)
-        calibration = model.calibration() if model.calibration and stage is stages[0] else ()
+        quantised = compiler.int8 and stage is stages[0]
+        calibration = model.calibration() if quantised and model.calibration else ()
         graph = compiler.compile(onnx, model.max_batch, calibration)
         inputs = {name: reference[name].contiguous().numpy() for name in stage.inputs}
         with closing(compiler.load({stage.name: graph}, stage.outputs, model.max_batch)) as engine:

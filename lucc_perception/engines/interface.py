@@ -91,9 +91,10 @@ class Compiler(Protocol):
 
     identity: str  # library, version, device and precision: all that a compiled graph depends on
     half: bool
+    int8: bool  # whether it gains from a calibration
 
     def compile(self, onnx: bytes, max_batch: int, calibration: Sequence[Tensors] = ()) -> bytes:
-        """Return a serialised engine, in INT8 if there is a calibration and that is quicker."""
+        """Return a serialised engine, in INT8 if it is given a calibration."""
 
     def load(self, graphs: Mapping[str, bytes], outputs: Sequence[str], max_batch: int) -> Engine:
         """Chain serialised engines, given by stage name and in order."""

@@ -55,13 +55,13 @@ class OpenVinoCompiler:
         precision = self._core.get_property("CPU", "INFERENCE_PRECISION_HINT").get_type_name()
         self.identity = f"OpenVINO {openvino.__version__.split('-')[0]}, {processor}, {precision}"
         # Such processors have VNNI too. Without it, INT8 is no faster and can saturate.
-        self._gains_from_int8 = precision == "bf16"
+        self.int8 = precision == "bf16"
 
     def compile(self, onnx: bytes, max_batch: int, calibration: Sequence[Tensors] = ()) -> bytes:
         """Return a serialised engine. A dynamic batch needs no bound here."""
         del max_batch
         model, stream = self._core.read_model(onnx), io.BytesIO()
-        if calibration and self._gains_from_int8:
+        if calibration:
             model = quantise(model, calibration)
         self._core.compile_model(model, "CPU", _CONFIG).export_model(stream)
         return stream.getvalue()

@@ -112,7 +112,7 @@ class TensorRtEngine(Engine):
 class TensorRtCompiler:
     """Compiles for the first GPU; `CUDA_VISIBLE_DEVICES` picks another."""
 
-    half = True
+    half, int8 = True, False
 
     def __init__(self) -> None:
         trt, _ = import_tensorrt()
