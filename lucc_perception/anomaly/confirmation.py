@@ -33,11 +33,11 @@ class Followed:
         return self.clear_hits >= frames or self.hits > _FAINT_DELAY * (frames - 1)
 
 
-def faint_specks(result: AnomalyResult) -> set[Region]:
+def faint_specks(regions: list[Region], result: AnomalyResult) -> set[Region]:
     """Return the regions that are both tiny and barely over the threshold, as far signs are."""
     area = _SPECK_AREA * math.prod(result.fit.source) / math.prod(result.fit.content)
     score = result.threshold + _FAINT_SHARE * (1 - result.threshold)
-    return {region for region in result.regions if region.area < area and region.score < score}
+    return {region for region in regions if region.area < area and region.score < score}
 
 
 def _reach(regions: list[Region]) -> Array:
@@ -93,4 +93,5 @@ class Confirmers:
         regions = [] if result.blind else result.regions
         if stamp_ns is None:
             return Confirmer().update(regions, 0, 1)
-        return self._cameras[camera].update(regions, stamp_ns, frames, faint_specks(result))
+        faint = faint_specks(regions, result)
+        return self._cameras[camera].update(regions, stamp_ns, frames, faint)

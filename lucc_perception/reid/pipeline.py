@@ -148,7 +148,8 @@ class ReidPipeline:
         if flow and flow.reaches(size_of(image), stamp_ns, self.settings.detect_interval):
             return tidy(flow.carry(image, stamp_ns), image), False
         boxes = self._detector.detect(image)
-        self._flows[frame.camera] = BoxFlow(image, boxes, stamp_ns)
+        if self.settings.detect_interval:
+            self._flows[frame.camera] = BoxFlow(image, boxes, stamp_ns)
         return boxes, True
 
     def _wants_embedding(self, track: Track) -> bool:
