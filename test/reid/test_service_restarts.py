@@ -60,14 +60,14 @@ def test_a_batch_is_applied_once_and_answered_again_after_a_restart(path):
         assert service.observe(backlog, Batch("north", 3)) == []
         assert len(gallery.sightings()) == 2
         batches = (Batch("north", 7), Batch("north", 8), Batch("south", 1))
-        assert list(map(service.has_applied, batches)) == [True, False, False]
+        assert list(map(service.answers_to, batches)) == [answers, None, None]
 
 
 def test_batches_that_share_a_commit_fail_together(path):
     with running(path) as (service, gallery):
         with pytest.raises(ZeroDivisionError), service.transaction():
             len(service.observe(passing("a", 1, RED), Batch("north", 1))) / 0
-        assert not service.has_applied(Batch("north", 1))
+        assert service.answers_to(Batch("north", 1)) is None
         assert service.observe(passing("a", 1, BLUE), Batch("north", 1)) == [Assignment("a", 1, 1)]
         assert len(gallery) == len(gallery.sightings()) == 1
 
@@ -76,7 +76,7 @@ def test_a_resumed_track_stays_one_sighting(path):
     with running(path) as (service, _):
         service.observe(passing("a", 1, RED, ends=False))
     with running(path) as (service, gallery):
-        assert service.resume("a", 1, 0, 2 * 10**8, 1) == []
+        assert service.resume("a", 1, 0, 2 * 10**8, 1) == [Assignment("a", 1, 1)]
         assert service.observe(passing("a", 1, RED, start=50)) == []
         assert [(x.first_ns, x.last_ns) for x in gallery.sightings()] == [(0, 52 * 10**8)]
         service.resume("b", 4, 0, 0, 99, [(View(BLUE, 0, 1.0), crop(4))] * 2)

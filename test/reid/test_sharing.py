@@ -142,7 +142,6 @@ def test_whatever_the_link_and_the_server_do_each_passage_is_stored_once(steps):
             elif mishap == "silence" and not n:
                 network.cut(GONE_SECONDS + 1)
                 network.serve([])
-                network.run(1)  # what was decided meanwhile lives only in the server's memory
             elif mishap == "restart":
                 network.serve([requests.pop(0) for _ in list(requests)])
                 replies.clear()  # it had committed, and not yet answered
@@ -234,6 +233,33 @@ def test_the_vehicles_of_a_silent_node_leave_and_come_back_with_it(network):
     network.run()
     assert [event for event, *_ in told(network)] == ["arrived", "left", "arrived"]
     assert len(network.gallery.sightings()) == 1
+
+
+def test_what_was_decided_for_a_silent_node_outlasts_a_restart(network):
+    client = network.client("gate")
+    show(client, "gate", {1: look_of(1)}, frames=1)
+    client.observe([Observation("gate", 1, (Seen(1, View(look_of(1), 0, 0.5), CROP),))])
+    network.run()
+    assert not network.gallery.sightings()
+    network.cut(GONE_SECONDS + 1)
+    network.serve([])
+    network.restart()
+    network.run(8)
+    assert client.observe([Observation("gate", 2)]) == [Assignment("gate", 1, 1)]
+    network.run()
+    assert len(network.gallery.sightings()) == 1
+    assert told(network)[-3:] == [(x, 1, "gate") for x in ("left", "arrived", "left")]
+
+
+def test_a_vehicle_in_view_that_was_forgotten_arrives_under_its_new_identity(network):
+    client = network.client("gate")
+    show(client, "gate", {1: look_of(1)})
+    network.run()
+    network.gallery.forget([1])
+    network.restart()
+    show(client, "gate", {1: look_of(1)}, stamp_ns=3)
+    network.run(8)
+    assert told(network) == [("arrived", 1, "gate"), ("arrived", 2, "gate")]
 
 
 @pytest.mark.parametrize(("ahead_s", "text"), [(2, "2.0 s ahead of"), (-60, "60.0 s behind")])

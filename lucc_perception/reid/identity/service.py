@@ -78,7 +78,7 @@ class IdentityService:
         """
         self._answers = []
         with self.transaction():
-            if batch and (answered := self._gallery.answers_to(batch)) is not None:
+            if batch and (answered := self.answers_to(batch)) is not None:
                 return answered
             for moment in _moments(observations):
                 due = [visit for one in moment for visit in self._follow(one)]
@@ -90,9 +90,14 @@ class IdentityService:
             self.maintain()
         return self._answers
 
-    def has_applied(self, batch: Batch) -> bool:
-        """Tell whether this batch, or a later one of its sender, is stored."""
-        return self._gallery.answers_to(batch) is not None
+    def answers_to(self, batch: Batch) -> list[Answer] | None:
+        """Return what a repeat of a batch would get, or None if it has not been applied."""
+        return self._gallery.answers_to(batch)
+
+    def keep_answers(self, batch: Batch, answers: Sequence[Answer]) -> None:
+        """Add to what `answers_to` returns, for answers that cannot be delivered yet."""
+        with self.transaction():
+            self._gallery.note_batch(batch, [*(self.answers_to(batch) or ()), *answers])
 
     def resume(
         self,
@@ -105,12 +110,12 @@ class IdentityService:
     ) -> list[Answer]:
         """Carry on with a track that began before a restart, so that it stays one sighting.
 
-        If the gallery lacks that sighting of `identity`, the track is undecided, with these views
-        and crops as its evidence. A track that is known already is left as it is.
+        Returns its assignment. If the gallery lacks that sighting of `identity`, the track is
+        undecided, with these views and crops as its evidence. One that is known is left as it is.
         """
         self._answers = []
-        if track in self._cameras[camera]:
-            return []
+        if known := self._cameras[camera].get(track):
+            return [Assignment(camera, track, known.identity)] if known.identity else []
         with self.transaction():
             visit = self._cameras[camera][track] = Visit(track, Passage(camera, first_ns, last_ns))
             self._heard[camera] = time.time()
@@ -122,8 +127,7 @@ class IdentityService:
                 visit.take_unsaved()  # they were saved before the restart
                 self._timeline.add(stored.identity, [visit.passage])
                 self._assign(visit, stored.identity)
-        known = Assignment(camera, track, identity or 0)
-        return [answer for answer in self._answers if answer != known]
+        return self._answers
 
     def maintain(self) -> None:
         """Apply the retention period. Call it about once a second when nothing is observed."""

@@ -34,6 +34,11 @@ class _Client:
     unsent: list[Assignment] = field(default_factory=list)
     refusal: str = ""
 
+    @property
+    def parting(self) -> Batch:
+        """Name what was decided as its tracks were ended for it. No sender's name has a space."""
+        return Batch(f"{self.request.sender} parting", 1)
+
 
 class GalleryServer:
     """Applies each request once, and answers only when that is committed. Not for threads.
@@ -164,9 +169,8 @@ class GalleryServer:
     def _apply(self, request: wire.Request, client: _Client) -> bool:
         """Apply a request, unless the client's live tracks must come first."""
         batch = Batch(request.sender, request.sequence)
-        if not client.has_joined and self._service.has_applied(batch):  # before a restart
-            stored = self._service.observe([], batch=batch)
-            client.unsent += [x for x in stored if isinstance(x, Assignment)]
+        if not client.has_joined and (stored := self._service.answers_to(batch)) is not None:
+            client.unsent += [x for x in stored if isinstance(x, Assignment)]  # before a restart
             return True
         contents, dimensions = wire.contents_of(request), self._weights.cohort.shape[1]
         observations = [one.unpack(dimensions) for one in contents.observations]
@@ -191,21 +195,24 @@ class GalleryServer:
         self._on_cameras(cameras)
         self._owners |= dict.fromkeys(cameras, client)
         client.has_joined, client.has_stopped = True, False
-        decided = {(x.camera, x.track): x.identity for x in client.unsent}  # when it was given up
+        untold = self._service.answers_to(client.parting) or ()
+        decided = {(x.camera, x.track): x.identity for x in untold if isinstance(x, Assignment)}
         for one, views in zip(tracks, looks, strict=True):
-            identity = decided.get((one.camera, one.track), one.identity)
-            facts = (one.camera, one.track, one.first_ns, one.last_ns, identity)
-            self._presence.stays[one.camera][one.track] = stay = Stay(*facts, one.kind)
-            if identity and client.has_left:
-                self._events.append(stay.event("arrived", stay.first_ns))
-            self._spread([], self._service.resume(*facts, views))
+            facts = (one.camera, one.track, one.first_ns, one.last_ns)
+            answers = self._service.resume(*facts, one.identity or decided.get(facts[:2]), views)
+            # A stay without an identity is announced when it gets one.
+            announced = one.identity if answers and not client.has_left else None
+            self._presence.stays[one.camera][one.track] = Stay(*facts, announced, one.kind)
+            self._spread([], answers)
         logger.info("%s has joined with %s", client.request.node, ", ".join(cameras))
 
     def _part(self, client: _Client) -> None:
         """End a client's tracks, and free its cameras."""
         cameras = [camera for camera, owner in self._owners.items() if owner is client]
         farewells = [Observation(camera, 0) for camera in cameras]
-        self._spread(farewells, self._service.observe(farewells))
+        if answers := self._service.observe(farewells):
+            self._service.keep_answers(client.parting, answers)  # it may come back after a restart
+        self._spread(farewells, answers)
         for camera in cameras:
             del self._owners[camera]
         client.has_joined, client.has_left = False, client.has_left or client.has_joined
