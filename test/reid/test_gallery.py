@@ -71,7 +71,7 @@ def test_the_latest_vehicles_are_found_and_memory_is_bounded(seed, count):
         best = gallery.candidates([View(embeddings[sought], 0, 1)])[0]
         assert (best.identity, best.age) == (sought + 1, count - sought - 1)
         assert best.similarity >= 1
-        assert len(gallery.sightings()) == len(gallery) <= 125
+        assert len(gallery.sightings()) == len(gallery) == min(count, 100)
         assert not gallery.crops(count)
 
 
@@ -88,6 +88,12 @@ def test_a_file_keeps_what_is_no_longer_searched_or_no_longer_best(tmp_path):
         assert found[194] < 0.5  # its first view has given way to three better ones
     with read_gallery(tmp_path / "g.db") as gallery:
         assert all(gallery.crops(sighting) for sighting in range(1, 201))
+
+
+def test_an_empty_gallery_starts_without_faiss(monkeypatch):
+    monkeypatch.setitem(sys.modules, "faiss", None)
+    with writing(None) as gallery:
+        assert gallery.candidates([View(unit(np.random.default_rng(0))[0], 0, 1)]) == []
 
 
 @pytest.mark.gpu

@@ -1,6 +1,7 @@
 """Nearest-neighbour search with FAISS: exact among the latest vectors, approximate beyond."""
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ _CHUNK = 65_536
 
 
 def _faiss() -> Any:
-    import faiss  # noqa: PLC0415 (other commands need not wait for it)
+    import faiss  # noqa: PLC0415 (a node's first frames need not wait for it)
 
     return faiss
 
@@ -23,18 +24,27 @@ def _faiss() -> Any:
 class SearchIndex:
     """Exact, on a GPU if the installed build finds one.
 
-    Append-only, with the keys kept beside it: that is all a flat GPU index allows.
+    Append-only, with the keys kept beside it: that is all a flat GPU index allows. FAISS is loaded
+    with the first vector.
     """
 
     def __init__(self, width: int) -> None:
+        self._width, self._keys, self._length = width, np.empty(0, np.int64), 0
+
+    @cached_property
+    def on_gpu(self) -> bool:
+        """Tell where it searches."""
+        return bool(_faiss().get_num_gpus())
+
+    @cached_property
+    def _index(self) -> Any:
         faiss = _faiss()
-        self._index: Any = faiss.IndexFlatIP(width)
-        self.on_gpu = faiss.get_num_gpus() > 0
-        if self.on_gpu:
-            self._resources = faiss.StandardGpuResources()
-            self._resources.setTempMemory(_GPU_SCRATCH_BYTES)
-            self._index = faiss.index_cpu_to_gpu(self._resources, 0, self._index)
-        self._keys, self._length = np.empty(0, np.int64), 0
+        index = faiss.IndexFlatIP(self._width)
+        if not self.on_gpu:
+            return index
+        self._resources = faiss.StandardGpuResources()
+        self._resources.setTempMemory(_GPU_SCRATCH_BYTES)
+        return faiss.index_cpu_to_gpu(self._resources, 0, index)
 
     def __len__(self) -> int:
         return self._length
@@ -54,12 +64,15 @@ class SearchIndex:
 
     def nearest(self, queries: Array, count: int) -> list[int]:
         """Return the keys that are among the nearest `count` of any query."""
+        if not self:
+            return []
         _, rows = self._index.search(np.ascontiguousarray(queries, np.float32), count)
         return sorted(set(self._keys[rows[rows >= 0]].tolist()))
 
     def clear(self) -> None:
         """Remove everything."""
-        self._index.reset()
+        if self:
+            self._index.reset()
         self._length = 0
 
 

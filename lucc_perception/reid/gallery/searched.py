@@ -33,9 +33,8 @@ _COLUMNS = np.dtype(
         ("commonness", "f4"),  # NaN until it is first needed
     ]
 )
-StoredView = tuple[
-    int, int, int, int, float, str, bytes
-]  # the first six columns, and the embedding
+# The first six columns, and the embedding.
+StoredView = tuple[int, int, int, int, float, str, bytes]
 
 
 class Candidate(NamedTuple):
@@ -113,9 +112,12 @@ class SearchedViews:
         self._is_indexed = True
         self._arrange(np.arange(self._used)[::-1].copy())
 
+    def _is_too_many(self, exact: int) -> bool:
+        return exact > (1 + _SLACK) * EXACT and not self._latest.on_gpu
+
     def _arrange(self, rows: Array) -> None:
         """Keep the last of `rows` in the exact index, and move the others to the approximate."""
-        if not self._latest.on_gpu and len(rows) > (1 + _SLACK) * EXACT:
+        if self._is_too_many(len(rows)):
             moving, rows = rows[:-EXACT], rows[-EXACT:]
             if self._older is not None and len(self) - EXACT < _REFIT * self._older.fitted_to:
                 self._older.add(self._vectors, moving)
@@ -127,9 +129,8 @@ class SearchedViews:
             self._latest.add(chunk := rows[start : start + EXACT], self._vectors[chunk])
 
     def _tidy(self) -> None:
-        crowded = not self._latest.on_gpu and len(self._latest) > (1 + _SLACK) * EXACT
         wasteful = len(self._retired) > SHORTLIST + _WASTE * len(self)
-        if self._is_indexed and (crowded or wasteful):
+        if self._is_indexed and (wasteful or self._is_too_many(len(self._latest))):
             if wasteful:
                 if self._older is not None:
                     self._older.remove(np.array(self._retired))
