@@ -21,6 +21,7 @@ from lucc_perception.geometry.pose import Pose
 logger = logging.getLogger(__name__)
 
 _MOST_UPWARDS = 10  # degrees
+_YEARS = range(1970, 2200)  # a stamp must fit 64 bits of nanoseconds
 
 
 @dataclass(frozen=True)
@@ -123,6 +124,8 @@ def _start_ns(text: Any, where: str) -> int:
         moment = datetime.fromisoformat(str(text).replace("Z", "+00:00"))
     except ValueError as error:
         raise LuccError(f"{where} is {text!r}; give seconds, or 2026-03-01 08:00:00") from error
+    if moment.year not in _YEARS:
+        raise LuccError(f"{where} is {text!r}; the year must be {_YEARS[0]} to {_YEARS[-1]}")
     return round(moment.timestamp() * 1e6) * 1000
 
 
@@ -158,6 +161,16 @@ def _travel_time(value: Any) -> tuple[tuple[str, str], tuple[float, float]]:
     return (str(link["from"]), str(link["to"])), (least, most)
 
 
+def _travel_times(links: Any) -> dict[tuple[str, str], tuple[float, float]]:
+    if not isinstance(links or [], list):
+        raise LuccError("travel_times must be a list; begin each with a dash")
+    times: dict[tuple[str, str], tuple[float, float]] = {}
+    for pair, seconds in map(_travel_time, links or []):
+        if times.setdefault(pair, seconds) != seconds:
+            raise LuccError(f"the travel time from {pair[0]} to {pair[1]} is given twice")
+    return times
+
+
 def read_site(path: Path) -> Site:
     """Read a site file, or name what is wrong with it."""
     try:
@@ -171,7 +184,7 @@ def read_site(path: Path) -> Site:
             raise LuccError("give every start in seconds, or every start as a date and time")
         return Site(
             cameras,
-            dict(map(_travel_time, file.get("travel_times", ()))),
+            _travel_times(file.get("travel_times")),
             _number(file.get("max_speed", Site.max_speed), "max_speed", least=0.1),
             str(file.get("frame", Site.frame)),
         )

@@ -65,8 +65,9 @@ def test_the_poles_of_the_sample_agree_where_its_vehicles_are():
 
 
 @pytest.mark.parametrize("text", ["", "cameras:\ntravel_times:\n", "\ufeff# nothing yet\r\n"])
-def test_every_part_is_optional(write, text):
+def test_every_part_is_optional_and_an_empty_file_is_named(write, caplog, text):
     assert read_site(write(text)) == Site()
+    assert "site.yaml is empty" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -102,6 +103,9 @@ def test_videos_start_when_the_site_says(write, tmp_path, starts, expected):
         ("travel_times: [{from: a}]", "needs from and to"),
         ("cameras: {a: {start: 20260301}}", "write a date as"),
         ("cameras: {a: {pose: {x: 1, y: 2, z: 3, yaw: 4, pitch: -20}}}", "looks down"),
+        ("cameras: {a: {start: 2926-03-01 08:00:00}}", "the year must be"),
+        ("travel_times: {from: a, to: b}", "must be a list"),
+        ("travel_times: [{from: a, to: b, min: 3}, {from: a, to: b, max: 9}]", "given twice"),
         ("cameras: {", "site.yaml"),
     ],
 )

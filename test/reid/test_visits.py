@@ -20,7 +20,7 @@ from lucc_perception.reid.identity.motion import Motion
 from lucc_perception.reid.identity.service import IdentityService
 from lucc_perception.reid.observation import Observation, Seen
 from lucc_perception.reid.recording import in_site_time
-from lucc_perception.reid.site import Site, SiteCamera, read_site
+from lucc_perception.reid.site import Site, SiteCamera
 from lucc_perception.reid.views import Similarity, View
 from lucc_perception.reid.visits import write_visits
 
@@ -69,13 +69,6 @@ def test_what_times_a_video_for_matching_and_on_the_clock(tmp_path, created, sit
     assert tuple(one.clock_ns and one.clock_ns // 10**9 - EIGHT for one in frames) == clocks
     by_site = site is not None and site.start_ns("a") >= EIGHT
     assert frames[0].clock_source == ("site" if by_site else "creation time")
-
-
-@pytest.mark.parametrize("text", ["", "# later\n", "cameras:\n"])
-def test_an_empty_site_file_is_named(tmp_path, caplog, text):
-    (tmp_path / "site.yaml").write_text(text)
-    assert read_site(tmp_path / "site.yaml") == Site()
-    assert "site.yaml is empty" in caplog.text
 
 
 @pytest.mark.parametrize(
