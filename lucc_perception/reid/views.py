@@ -61,10 +61,6 @@ class Similarity:
     cohort: Array
     scale: SimilarityScale = field(default_factory=SimilarityScale)
 
-    def __call__(self, first: Sequence[View], second: Sequence[View]) -> float:
-        """Return the similarity of two sets of views."""
-        return float(self.compare(self.table(first), self.table(second), np.zeros(1, int))[0][0])
-
     def table(self, views: Sequence[View], cameras: Sequence[int] = ()) -> ViewTable:
         """Return views as columns, with the numbers of their cameras if those matter."""
         embeddings = np.array([view.embedding for view in views], np.float32)

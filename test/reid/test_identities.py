@@ -103,16 +103,20 @@ def test_one_of_a_crowd_of_look_alikes_is_no_match():
     assert choose([*crowd[:2], Candidate(3, 0.5, age=0)], 0.8).identity == 1
 
 
+def compare(first, second, similarity=SIMILARITY):
+    return similarity.compare(similarity.table(first), similarity.table(second), [0])[0][0]
+
+
 def test_like_views_weigh_more_than_unlike_ones():
     query = [View(RED, 0, 1)]
-    front_agrees = SIMILARITY(query, [View(RED, 0, 1), View(BLUE, 1, 1)])
-    assert front_agrees > SIMILARITY(query, [View(BLUE, 0, 1), View(RED, 1, 1)]) + 0.3
+    front_agrees = compare(query, [View(RED, 0, 1), View(BLUE, 1, 1)])
+    assert front_agrees > compare(query, [View(BLUE, 0, 1), View(RED, 1, 1)]) + 0.3
 
 
 def test_a_common_look_proves_less_than_a_rare_one():
     common, rare = ([View(look, 0, 1)] for look in (RED, BLUE))
     similarity = Similarity(np.stack([RED, RED, BLURRED]))
-    assert similarity(common, common) < similarity(rare, rare) - 0.05
+    assert compare(common, common, similarity) < compare(rare, rare, similarity) - 0.05
 
 
 @pytest.mark.parametrize(
