@@ -43,7 +43,9 @@ class Transforms:
         """Return the `geometry_msgs/Transform` of the header's frame in `target`, at its stamp."""
         if self._buffer is None:
             raise LuccError("the camera's pose is unknown; install tf2_ros")
-        frames, stamp = (target, header.frame_id), Time.from_msg(header.stamp)
+        # Drivers from ROS 1 write a leading slash, which tf2 drops when it stores, but not here.
+        frames = (target.lstrip("/"), header.frame_id.lstrip("/"))
+        stamp = Time.from_msg(header.stamp)
         try:
             newest = self._buffer.lookup_transform(*frames, Time())
         except self._tf2.TransformException as error:

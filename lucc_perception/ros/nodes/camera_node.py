@@ -1,6 +1,5 @@
 """The lifecycle node that runs a job on a camera rig."""
 
-import traceback
 from collections.abc import Callable
 from typing import Generic
 
@@ -8,9 +7,10 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from rclpy.clock import Clock, ClockType
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 
-from lucc_perception.errors import LuccError, first_line
+from lucc_perception.errors import first_line
 from lucc_perception.ros.messages.common import vision_msgs
 from lucc_perception.ros.nodes.calibration import Transforms
+from lucc_perception.ros.nodes.diagnostics import log_failure, reported_name, stamped
 from lucc_perception.ros.nodes.job import SettingsT
 from lucc_perception.ros.nodes.parameters import Parameters
 from lucc_perception.ros.nodes.rig import CameraRig, OpenJob
@@ -65,16 +65,13 @@ class CameraNode(LifecycleNode, Generic[SettingsT]):
 
     def _fail(self, error: BaseException) -> None:
         self._failure = first_line(error)
-        expected = isinstance(error, LuccError | OSError)
-        self.get_logger().error(
-            str(error) if expected else "".join(traceback.format_exception(error))
-        )
+        log_failure(self, error)
 
     def _configure(self) -> None:
         self._rig = CameraRig(
             self, lambda: self.parameters.current, self._transforms, self._open_job
         )
-        self.parameters.locked = True
+        self.parameters.locked, self._failure = True, ""
 
     def _activate(self) -> None:
         assert self._rig is not None
@@ -100,13 +97,11 @@ class CameraNode(LifecycleNode, Generic[SettingsT]):
             camera.refresh()
 
     def _report(self) -> None:
-        name = self.get_name() if self.get_namespace() == "/" else self.get_fully_qualified_name()
+        name = reported_name(self)
         if self._rig and self._rig.running:
             statuses = [camera.status(name) for camera in self._rig.cameras]
         else:
             level = DiagnosticStatus.ERROR if self._failure else DiagnosticStatus.WARN
             text = f"not active: {self._failure}" if self._failure else "not active"
             statuses = [DiagnosticStatus(level=level, name=name, message=text)]
-        report = DiagnosticArray(status=statuses)
-        report.header.stamp = self.get_clock().now().to_msg()
-        self._diagnostics.publish(report)
+        self._diagnostics.publish(stamped(self, statuses))

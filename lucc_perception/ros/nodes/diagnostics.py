@@ -1,17 +1,53 @@
-"""One camera's counts and health, as a diagnostic status."""
+"""What the nodes say of their health, and one camera's counts."""
 
 import time
+import traceback
 from collections import deque
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from rclpy.node import Node
 
+from lucc_perception.errors import LuccError
 from lucc_perception.ros.environment import transport_problem
 
 STALL_SECONDS = 2.0
 _WINDOW = 100  # frames over which rates and latencies are taken
 _LEAST_INFOS = 5  # CameraInfo messages without a frame that show the driver to be running
+
+
+def reported_name(node: Node) -> str:
+    """Return what a node's statuses call it."""
+    return str(node.get_name() if node.get_namespace() == "/" else node.get_fully_qualified_name())
+
+
+def status_of(
+    errors: Sequence[str],
+    warnings: Sequence[str],
+    values: Mapping[str, object],
+    otherwise: str = "running",
+) -> DiagnosticStatus:
+    """Return a status without a name, that lists every finding, the gravest first."""
+    level = DiagnosticStatus.WARN if warnings else DiagnosticStatus.OK
+    return DiagnosticStatus(
+        level=DiagnosticStatus.ERROR if errors else level,
+        message="; ".join([*errors, *warnings]) or otherwise,
+        values=[KeyValue(key=key, value=str(value)) for key, value in values.items()],
+    )
+
+
+def stamped(node: Node, statuses: list[DiagnosticStatus]) -> DiagnosticArray:
+    """Return the message for `/diagnostics`."""
+    message = DiagnosticArray(status=statuses)
+    message.header.stamp = node.get_clock().now().to_msg()
+    return message
+
+
+def log_failure(node: Node, error: BaseException) -> None:
+    """Log an error, with its traceback unless it was written for the user."""
+    expected = isinstance(error, LuccError | OSError)
+    node.get_logger().error(str(error) if expected else "".join(traceback.format_exception(error)))
 
 
 class CameraHealth:
@@ -120,12 +156,7 @@ class CameraHealth:
             values |= {
                 f"{name}_p{p}_ms": f"{1000 * np.percentile(seconds, p):.1f}" for p in (50, 99)
             }
-        level = DiagnosticStatus.WARN if warnings else DiagnosticStatus.OK
-        return DiagnosticStatus(
-            level=DiagnosticStatus.ERROR if errors else level,
-            message="; ".join([*errors, *warnings]) or ("nobody listens" if idle else "running"),
-            values=[KeyValue(key=key, value=str(value)) for key, value in values.items()],
-        )
+        return status_of(errors, warnings, values, "nobody listens" if idle else "running")
 
 
 def _lost_in_transport(cause: str | None) -> str:

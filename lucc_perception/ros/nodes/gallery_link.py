@@ -5,7 +5,7 @@ import threading
 from collections.abc import Sequence
 
 import rclpy
-from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.exceptions import NameValidationException
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.expand_topic_name import expand_topic_name
@@ -17,6 +17,7 @@ from lucc_perception.errors import LuccError
 from lucc_perception.reid.sharing.client import GalleryClient
 from lucc_perception.reid.sharing.report import Report
 from lucc_perception.reid.sharing.wire import reply_channel
+from lucc_perception.ros.nodes.diagnostics import reported_name, stamped, status_of
 from lucc_perception.ros.nodes.settings import ReidNodeSettings
 
 # A reply may be written before DDS has found its reader.
@@ -42,17 +43,9 @@ def bytes_message(data: bytes) -> UInt8MultiArray:
 
 def gallery_diagnostics(node: Node, report: Report) -> DiagnosticArray:
     """Return the status `<node>: gallery`."""
-    name = node.get_name() if node.get_namespace() == "/" else node.get_fully_qualified_name()
-    level = DiagnosticStatus.WARN if report.warnings else DiagnosticStatus.OK
-    status = DiagnosticStatus(
-        level=DiagnosticStatus.ERROR if report.errors else level,
-        name=f"{name}: gallery",
-        message="; ".join([*report.errors, *report.warnings]) or "running",
-        values=[KeyValue(key=key, value=str(value)) for key, value in report.values.items()],
-    )
-    message = DiagnosticArray(status=[status])
-    message.header.stamp = node.get_clock().now().to_msg()
-    return message
+    status = status_of(report.errors, report.warnings, report.values)
+    status.name = f"{reported_name(node)}: gallery"
+    return stamped(node, [status])
 
 
 class GalleryLink(GalleryClient):

@@ -3,7 +3,6 @@
 import logging
 import queue
 import threading
-import traceback
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -14,7 +13,7 @@ from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from std_msgs.msg import UInt8MultiArray
 
-from lucc_perception.errors import LuccError, first_line
+from lucc_perception.errors import first_line
 from lucc_perception.frames.topics import TRANSPORTS
 from lucc_perception.reid.embedder import Embedder
 from lucc_perception.reid.search import describe_photo
@@ -22,6 +21,7 @@ from lucc_perception.reid.sharing.report import Report
 from lucc_perception.reid.sharing.server import MOST_CLIENTS, GalleryServer, Replies
 from lucc_perception.reid.sharing.wire import MOST_BYTES
 from lucc_perception.reid.tracking.detection import VehicleDetector
+from lucc_perception.ros.nodes.diagnostics import log_failure
 from lucc_perception.ros.nodes.gallery_link import (
     REPLY_QOS,
     bytes_message,
@@ -105,9 +105,8 @@ class GalleryNode(Node):
 
     def _take(self, message: UInt8MultiArray) -> None:
         with suppress(queue.Full):
-            self._waiting.put_nowait(
-                message.data[: MOST_BYTES + 1].tobytes()
-            )  # enough to refuse it
+            # One byte too many is enough to refuse it.
+            self._waiting.put_nowait(message.data[: MOST_BYTES + 1].tobytes())
 
     def _serve(self, owned: OwnedGallery, server: GalleryServer) -> None:
         while not self._stopping.is_set():
@@ -125,17 +124,11 @@ class GalleryNode(Node):
             except Exception as error:  # the clients keep their observations until it is mended
                 if self._stopping.is_set():
                     return
-                self._fail(error)
+                if first_line(error) != self._failure:
+                    log_failure(self, error)
+                self._failure = first_line(error)
                 self._send(server.fail(messages, self._failure))
             self._report = self._findings(owned, server.report())
-
-    def _fail(self, error: Exception) -> None:
-        if first_line(error) != self._failure:
-            expected = isinstance(error, LuccError | OSError)
-            self.get_logger().error(
-                str(error) if expected else "".join(traceback.format_exception(error))
-            )
-        self._failure = first_line(error)
 
     def _send(self, replies: Replies) -> None:
         for channel, data in replies:

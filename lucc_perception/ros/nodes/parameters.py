@@ -6,6 +6,7 @@ from dataclasses import fields, replace
 from typing import Any, Generic, TypeVar
 
 from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
+from rclpy.lifecycle import LifecycleNode
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 
@@ -35,6 +36,9 @@ class Parameters(Generic[SettingsT]):
 
     def __init__(self, node: Node, kind: type[SettingsT]) -> None:
         self.locked = False  # while set, only live settings may change
+        self._when = (
+            "while the node is unconfigured" if isinstance(node, LifecycleNode) else "by a restart"
+        )
         self._fields = {declared.name: declared for declared in fields(kind)}
         self.current = kind()
         for name, declared in self._fields.items():
@@ -70,7 +74,7 @@ class Parameters(Generic[SettingsT]):
                 and value != getattr(self.current, name)
                 and not self._fields[name].metadata["live"]
             ):
-                raise LuccError(f"{name} can change only while the node is unconfigured")
+                raise LuccError(f"{name} can change only {self._when}")
         return replace(self.current, **changes)
 
     def _on_set(self, parameters: Sequence[Parameter]) -> SetParametersResult:

@@ -1,0 +1,62 @@
+"""What the nodes share, in this process and without engines."""
+
+from types import SimpleNamespace
+
+import pytest
+
+pytest.importorskip("rclpy")
+
+import rclpy
+from geometry_msgs.msg import TransformStamped
+from rclpy.parameter import Parameter
+
+from lucc_perception.errors import LuccError
+from lucc_perception.ros.messages.common import header_of
+from lucc_perception.ros.nodes import camera_node
+from lucc_perception.ros.nodes.calibration import Transforms
+from lucc_perception.ros.nodes.gallery_node import GalleryNode
+from lucc_perception.ros.nodes.settings import NodeSettings
+
+pytestmark = pytest.mark.ros
+
+
+@pytest.fixture
+def started():
+    rclpy.init(args=[])
+    nodes = []
+    yield lambda node: nodes.append(node) or node
+    for node in nodes:
+        node.destroy_node()
+    rclpy.shutdown()
+
+
+def test_a_failure_is_no_longer_reported_once_the_node_is_configured(started, monkeypatch):
+    errors, reports = [LuccError("no engine")], []
+
+    def rig(*_):
+        if errors:
+            raise errors.pop()
+        return SimpleNamespace(running=False)
+
+    monkeypatch.setattr(camera_node, "CameraRig", rig)
+    node = started(camera_node.CameraNode("mended", NodeSettings, None))
+    monkeypatch.setattr(node._diagnostics, "publish", reports.append)
+    for _ in range(2):
+        node.trigger_configure()
+        node._report()
+    assert [x.status[0].message for x in reports] == ["not active: no engine", "not active"]
+
+
+def test_a_node_without_a_lifecycle_asks_for_a_restart(started):
+    (result,) = started(GalleryNode()).set_parameters([Parameter("capacity", value=500)])
+    assert (result.successful, result.reason) == (False, "capacity can change only by a restart")
+
+
+def test_a_frame_id_may_begin_with_a_slash(started):
+    pytest.importorskip("tf2_ros")
+    transforms = Transforms(started(rclpy.create_node("slashes")))
+    transforms.listen()
+    mounting = TransformStamped(header=header_of(0, "ground"), child_frame_id="optical")
+    mounting.transform.translation.z = 1.5
+    transforms._buffer.set_transform_static(mounting, "test")
+    assert transforms.lookup("/ground", header_of(1, "/optical")).translation.z == 1.5
