@@ -59,7 +59,7 @@ WITH_CAMERAS = {
     "bag": ("", "A bag, video or image folder to replay, with simulated time"),
     "lock_step": ("false", "Replay no frame before the nodes have answered the last"),
     "rviz": ("false", "Start RViz with a display for each camera"),
-    "fixed_frame": ("", "RViz's fixed frame; base_link, or base_footprint for a calibrated video"),
+    "fixed_frame": ("", "RViz's fixed frame; base_link, or the ground under a calibrated video"),
 }
 
 
@@ -181,9 +181,8 @@ def _plan(supervisor: Supervisor, given: Mapping[str, str], jobs: Sequence[str])
     if bag:
         supervisor.replay = [_lucc(), "play", str(bag), *["--lock-step"] * lock_step]
     if rviz:
-        frame = given["fixed_frame"] or (
-            "base_footprint" if any(recorded.values()) else "base_link"
-        )
+        grounds = (pose["frame"] for pose in recorded.values() if pose)
+        frame = given["fixed_frame"] or next(grounds, "base_link")
         flags = ["-p", "use_sim_time:=true"] if clock else None
         supervisor.viewer = _rviz(cameras, frame, ros_arguments=flags, **common)
 

@@ -16,7 +16,7 @@ SAMPLE = Path(__file__).parents[2] / "sample"
 
 def test_the_list_of_a_replay_has_each_videos_pose(lucc):
     assert json.loads(lucc("play", SAMPLE / "dash.mp4", "--list")[1]) == {
-        "/dash/image_raw": {"height": 1.4, "pitch": 2.862}
+        "/dash/image_raw": {"height": 1.4, "pitch": 2.862, "frame": "base_footprint"}
     }
 
 

@@ -13,7 +13,8 @@ from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import CameraInfo
 
 from lucc_perception.errors import FrameError
-from lucc_perception.frames.bags import GROUND_FRAME, BagSource
+from lucc_perception.frames.bags import BagSource
+from lucc_perception.frames.cameras import CameraSettings
 from lucc_perception.frames.decoder import Decoder, Picture
 from lucc_perception.frames.frame import Frame, Skipped
 from lucc_perception.frames.message_types import deserialise
@@ -64,7 +65,7 @@ def _pitch(ground: Ground) -> float:
 def _mounting(ground: Ground, header: Any) -> TransformStamped:
     """Place a level camera over the origin of the ground frame, facing along x."""
     mounting = TransformStamped(child_frame_id=header.frame_id)
-    mounting.header.stamp, mounting.header.frame_id = header.stamp, GROUND_FRAME
+    mounting.header.stamp, mounting.header.frame_id = header.stamp, CameraSettings.ground_frame
     mounting.transform.translation.z = ground.height
     half_turn = (np.pi / 2 + _pitch(ground)) / 2
     tilt, rest = float(np.sin(half_turn) / np.sqrt(2)), float(np.cos(half_turn) / np.sqrt(2))
@@ -156,12 +157,13 @@ def image_topics(sources: Sequence[Source]) -> list[str]:
     return list(dict.fromkeys(topic for some in topics for topic in some))
 
 
-def video_poses(sources: Sequence[Source]) -> dict[str, dict[str, float]]:
-    """Return by topic the `height` and `pitch` that videos have in their calibration files."""
+def video_poses(sources: Sequence[Source]) -> dict[str, dict[str, float | str]]:
+    """Return by topic a calibrated video's `height` and `pitch`, and the TF `frame` under it."""
     return {
         source.topic: {
             "height": ground.height,
             "pitch": round(float(np.degrees(_pitch(ground))), 6),
+            "frame": CameraSettings.ground_frame,
         }
         for source in sources
         if isinstance(source, VideoSource) and (ground := source.view.ground)
