@@ -35,9 +35,8 @@ class LabelledImage:
             raise LuccError(
                 f"{self.labels}: expected 0 (normal), 1 or 2 (anomaly) and 255 (ignore)"
             )
-        return image.astype(np.uint8), np.where(labels == 2, 1, labels).astype(
-            np.uint8
-        )  # RoadAnomaly writes 2
+        truth = np.where(labels == 2, 1, labels)  # RoadAnomaly writes 2
+        return image.astype(np.uint8), truth.astype(np.uint8)
 
 
 def _segment_me_if_you_can(root: Path, _: Path) -> Iterator[LabelledImage]:

@@ -33,10 +33,15 @@ class StreetPhoto:
     image_path: Path
     instances_path: Path
 
+    @property
+    def files(self) -> tuple[Path, Path]:
+        """Return all that `read` reads."""
+        return self.image_path, self.instances_path
+
     def read(self) -> tuple[Array, Array, Array]:
         """Return the BGR image, the label ids and the instance numbers."""
         image = read_image(self.image_path)
-        instances = read_image(self.instances_path, cv2.IMREAD_ANYDEPTH)
+        instances = read_image(self.instances_path, cv2.IMREAD_ANYDEPTH).astype(np.uint16)
         if instances.shape != image.shape[:2]:
             raise LuccError(f"{self.instances_path}: its size differs from that of its photo")
         ids = np.where(instances >= FIRST_INSTANCE, instances // FIRST_INSTANCE, instances)

@@ -26,6 +26,7 @@ _AREAS = {ROAD_AREA: ROAD, UNSURE_AREA: UNLABELLED} | dict.fromkeys(
 # What an image's optional `scene` may be, and how often each kind is drawn.
 SCENES = {"indoors": 1, "outdoors": 6, "machines": 2, "vehicles": 5.5, "street": 5.5, "surface": 2}
 AMBIGUOUS = frozenset({"bench", "dining table", "parking meter", "potted plant", "tie"})
+_NEVER_UNKNOWN = KNOWN | AMBIGUOUS | set(_AREAS)
 INDOOR_GROUPS = frozenset({"appliance", "electronic", "food", "furniture", "indoor", "kitchen"})
 # These show that a photo's background is open country, water or a street.
 OUTDOOR = frozenset(
@@ -77,7 +78,13 @@ class CocoPhoto:
 
 
 def _is_held_out(category: dict[str, Any]) -> bool:
-    return category["id"] % HELD_OUT_EVERY == 0 and category["name"] not in KNOWN | AMBIGUOUS
+    return category["id"] % HELD_OUT_EVERY == 0 and category["name"] not in _NEVER_UNKNOWN
+
+
+def _box_outline(note: dict[str, Any]) -> list[list[float]]:
+    left, top, width, height = note["bbox"]
+    right, bottom = left + width, top + height
+    return [[left, top, right, top, right, bottom, left, bottom]]
 
 
 def _is_whole(note: dict[str, Any]) -> bool:
@@ -100,7 +107,11 @@ class Coco:
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise LuccError(f"{index}: not a COCO instances file: {first_line(error)}") from error
         if not self._unknown or not self.known or not self.photos:
-            raise LuccError(f"{index}: too few outlined objects of {MIN_AREA} pixels or more")
+            ids = f"{'is' if held_out else 'is not'} a multiple of {HELD_OUT_EVERY}"
+            raise LuccError(
+                f"{index}: too few outlined objects; it needs whole people or vehicles, and things "
+                f"of {MIN_AREA} pixels or more whose category id {ids}"
+            )
 
     def _read(self, index: Path, folder: Path, held_out: bool) -> None:
         content = json.loads(index.read_bytes())
@@ -118,6 +129,11 @@ class Coco:
                 in_split = _is_held_out(categories[note["category_id"]]) == held_out
                 label = FOREIGN_UNKNOWN if in_split and name not in AMBIGUOUS else UNLABELLED
                 label = _AREAS.get(name, FOREIGN_NORMAL if name in KNOWN else label)
+                if not (isinstance(note.get("segmentation"), list) and note["segmentation"]):
+                    # Only part of its box is the unknown thing, so that counts neither way.
+                    label = UNLABELLED if label == FOREIGN_UNKNOWN else label
+                    objects.append(CocoObject(path, _box_outline(note), label, note["area"]))
+                    continue
                 item = CocoObject(path, note["segmentation"], label, note["area"])
                 objects.append(item)
                 if name in KNOWN and _is_whole(note):
@@ -127,10 +143,12 @@ class Coco:
                     kinds.append(note["category_id"])
             present = [categories[note["category_id"]] for note in notes]
             outdoors = any(category["name"] in OUTDOOR for category in present) and not any(
-                category["supercategory"] in INDOOR_GROUPS for category in present
+                category.get("supercategory") in INDOOR_GROUPS for category in present
             )
             if held_out == any(_is_held_out(category) for category in present):
                 scene = entry.get("scene") or ("outdoors" if outdoors else "indoors")
+                if scene not in SCENES:
+                    raise LuccError(f"{index}: a scene is {scene!r}; use {', '.join(SCENES)}")
                 self.photos.append(CocoPhoto(path, objects, scene))
         sizes = np.sqrt([item.area for item in self._unknown]).clip(max=200)
         odds = sizes / np.bincount(kinds, sizes)[kinds] ** 0.25 if kinds else sizes

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from lucc_perception.arrays import Array
 from lucc_perception.datasets.coco import ROAD_AREA, UNSURE_AREA, VEHICLE_AREA
+from lucc_perception.datasets.yolo_streets import yolo_rows
 from lucc_perception.errors import LuccError
 from lucc_perception.frames.images import read_image
 from lucc_perception.geometry.resizing import size_of
@@ -26,7 +27,7 @@ class Photo:
 
     name: str
     image: Array
-    outlines: list[tuple[str, list[Array]]] = field(default_factory=list)
+    outlines: list[tuple[str, list[Array]]]
     scene: str | None = None  # as `coco.SCENES` has them; by default the objects tell
 
 
@@ -46,14 +47,9 @@ def _contours(mask: Array) -> list[Array]:
     return [outline[:, 0] for outline in found if cv2.contourArea(outline) > 20]
 
 
-def _yolo_rows(path: Path) -> list[Array]:
-    lines = path.read_text().splitlines() if path.exists() else []
-    return [np.array(line.split(), float) for line in lines if line.strip()]
-
-
 def _boxed(name: str, image: Array, labels: Path) -> Photo:
     corners = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) / 2
-    boxes = [(row[1:3] + corners * row[3:5]) * size_of(image) for row in _yolo_rows(labels)]
+    boxes = [(row[1:3] + corners * row[3:5]) * size_of(image) for row in yolo_rows(labels)]
     return Photo(name, image, [(VEHICLE_AREA, [box]) for box in boxes], "vehicles")
 
 
@@ -86,7 +82,7 @@ def _coco(root: Path) -> Iterator[Photo]:
             image = read_image(path)
             outlines = [
                 (categories[int(row[0])]["name"], [row[1:].reshape(-1, 2) * size_of(image)])
-                for row in _yolo_rows(yolo / f"labels/train2017/{path.stem}.txt")
+                for row in yolo_rows(yolo / f"labels/train2017/{path.stem}.txt")
             ]
             yield Photo(f"coco_{path.stem}", image, outlines)
 
@@ -112,9 +108,8 @@ def _imagenet(root: Path) -> Iterator[Photo]:
 def _open_images(root: Path, splits: Iterable[str] = ("train",)) -> Iterator[Photo]:
     folder = _find(root, "Vehicles")
     paths = sorted(path for split in splits for path in folder.glob(f"{split}/images/*.jpg"))
-    for name, path in {
-        path.name.partition("_")[0]: path for path in paths
-    }.items():  # each is twice
+    distinct = {path.name.partition("_")[0]: path for path in paths}  # each is there twice
+    for name, path in distinct.items():
         image = cv2.resize(read_image(path), _OPEN_IMAGES_SIZE, interpolation=cv2.INTER_CUBIC)
         yield _boxed(f"vehicles_{name}", image, path.parents[1] / f"labels/{path.stem}.txt")
 

@@ -133,17 +133,17 @@ def is_turntable(root: Path) -> bool:
     return any(_TURNTABLE_NAME.fullmatch(path.stem) for path in list_images(root))
 
 
-def list_turntable(root: Path, held_out: bool) -> list[CropFile]:
-    """List photos named `<id>_<step>`; the camera is the step, from 0 at the front to 15.
+def list_turntable(root: Path) -> list[CropFile]:
+    """List the validation photos `<id>_<step>`: those of the cars whose id starts with b to f.
 
-    Cars whose id starts with b to f are the validation split.
+    The camera is the step, from 0 at the front to 15.
     """
     crops, identities = [], dict[str, int]()
     for path in list_images(root):
         name = _TURNTABLE_NAME.fullmatch(path.stem)
-        if name and (name[1] >= "b") == held_out:
+        if name and name[1] >= "b":
             identity = identities.setdefault(name[1], len(identities))
             crops.append(CropFile(path, identity, int(name[2]) - 1))
     if not crops:
-        raise LuccError(f"{root}: no cars in the {'validation' if held_out else 'training'} split")
+        raise LuccError(f"{root}: no cars whose id starts with b to f, which are those scored")
     return crops

@@ -38,6 +38,8 @@ class Ablation:
         self._variants = {"without the ensemble": copy.deepcopy(complete), "complete": complete}
         _network(self._variants["without the ensemble"]).ensemble.copy_(torch.eye(4)[0])
         for title, other in others.items():
+            if not other.own_path(name).is_file():  # or the shipped one would be scored under it
+                raise LuccError(f"{other.own_path(name)}: no such weights file")
             if other.describe(name)["trained_with"] != store.describe(name)["trained_with"]:
                 raise LuccError(
                     f"{other.weights}: its first two stages are not those compared with"

@@ -38,14 +38,15 @@ class Benchmark:
     azimuths: Array | None = None  # where known, results are also given by the angle between views
 
 
-def _of_files(files: Sequence[CropFile], trials: dict[str, list[Trial]]) -> Benchmark:
+def file_benchmark(files: Sequence[CropFile], trials: dict[str, list[Trial]]) -> Benchmark:
+    """Number the files in their order."""
     return Benchmark(len(files), lambda index: files[index].read(), trials)
 
 
 def _veri(root: Path) -> Benchmark:
     queries, gallery = list_veri(root, "query"), list_veri(root, "test")
     numbers = np.arange(len(queries) + len(gallery))
-    return _of_files(
+    return file_benchmark(
         queries + gallery, {"VeRi-776": [(numbers[: len(queries)], numbers[len(queries) :])]}
     )
 
@@ -69,7 +70,7 @@ def _vehicle_id(root: Path) -> Benchmark:
             order = np.random.default_rng(draw).permutation(len(rows))
             chosen = order[np.unique(identities[order], return_index=True)[1]]
             draws.append((np.delete(rows, chosen), rows[chosen]))
-    return _of_files(files, trials)
+    return file_benchmark(files, trials)
 
 
 def _pairs(root: Path) -> Benchmark:
@@ -79,12 +80,12 @@ def _pairs(root: Path) -> Benchmark:
     trials = [
         (np.flatnonzero(cameras == c), np.flatnonzero(cameras != c)) for c in np.unique(cameras)
     ]
-    return _of_files(files, {"pairs": trials})
+    return file_benchmark(files, {"pairs": trials})
 
 
 def _turntable(root: Path, masks: Path | None) -> Benchmark:
     """Query each of 8 angles against one photo of every car from another angle."""
-    files = [file for file in list_turntable(root, held_out=True) if file.camera % 2 == 0]
+    files = [file for file in list_turntable(root) if file.camera % 2 == 0]
     at = {
         360 * step // TURNTABLE_STEPS: np.flatnonzero([file.camera == step for file in files])
         for step in range(0, TURNTABLE_STEPS, 2)

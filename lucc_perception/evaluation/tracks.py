@@ -76,6 +76,8 @@ def score_tracks(truth_folder: Path, results_folder: Path) -> dict[str, Any]:
                 np.array([n if n >= 0 else next(undecided) for n in found[counted, 0]], int)
             )
             overlaps.append(overlap[:, counted])
+    if not any(map(len, truths)):
+        raise LuccError(f"{truth_folder}: its MOT files hold no box that counts")
     metrics = importlib.import_module("trackers.eval").compute_identity_metrics(
         truths, results, overlaps, _MATCH_IOU
     )

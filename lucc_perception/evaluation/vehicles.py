@@ -106,9 +106,12 @@ def score_reid(described: Described) -> Iterator[dict[str, Any]]:
 
 def match_sheet(described: Described) -> Array:
     """Draw queries beside their top matches, evenly from the best case to the worst."""
-    trial = next(iter(described.benchmark.trials.values()))[0]
+    trials = next(iter(described.benchmark.trials.values()))
+    trial, ranked = next(
+        (trial, found) for trial in trials if (found := _rank_trial(described, trial, rerank=False))
+    )
     queries, gallery = described.rows(trial)
-    ranked = sorted(_rank_trial(described, trial, rerank=False), key=lambda one: one.hits[0])
+    ranked.sort(key=lambda one: one.hits[0])
     tiles = []
     for position in np.unique(np.linspace(0, len(ranked) - 1, _SHEET_ROWS).astype(int)):
         one = ranked[position]

@@ -25,3 +25,9 @@ def test_a_file_as_a_spreadsheet_saves_it(tmp_path, separator):
 def test_a_bad_line_is_named(tmp_path, found, named):
     with pytest.raises(LuccError, match=named):
         score(tmp_path, found)
+
+
+def test_empty_truth_is_refused(tmp_path):
+    (tmp_path / "a.txt").touch()
+    with pytest.raises(LuccError, match="no box"):
+        score_tracks(tmp_path, tmp_path)

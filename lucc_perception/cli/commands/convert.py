@@ -16,7 +16,7 @@ def add_command(commands: Commands) -> None:
     group = commands.add_parser(
         "convert", help="put public data in the layouts that training reads"
     )
-    kinds = group.add_subparsers(required=True)
+    kinds = group.add_subparsers(required=True, metavar="KIND")
     parser = kinds.add_parser("streets", help="a YOLO copy of Cityscapes")
     parser.add_argument("source", type=Path, metavar="FOLDER", help="the one that has data.yaml")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
@@ -30,7 +30,7 @@ def add_command(commands: Commands) -> None:
 
 
 def _streets(options: argparse.Namespace) -> None:
-    left_out = options.without.read_text().split() if options.without else ()
+    left_out = options.without.read_text("utf-8-sig").split() if options.without else ()
     logger.info("%d photos written", convert_streets(options.source, options.out, left_out))
 
 

@@ -1,4 +1,4 @@
-"""`lucc evaluate reid` and `lucc evaluate keypoints`."""
+"""`lucc evaluate reid`, `keypoints` and `tracks`."""
 
 import argparse
 import json
@@ -8,7 +8,12 @@ from pathlib import Path
 from lucc_perception.cli.options import Commands, add_settings, positive, read_settings
 from lucc_perception.datasets.vehicle_sets import read_keypoint_file
 from lucc_perception.evaluation import vehicles
-from lucc_perception.evaluation.reid_protocols import Benchmark, open_benchmark, rendered_benchmark
+from lucc_perception.evaluation.reid_protocols import (
+    Benchmark,
+    file_benchmark,
+    open_benchmark,
+    rendered_benchmark,
+)
 from lucc_perception.evaluation.tracks import score_tracks
 from lucc_perception.frames.images import write_image
 from lucc_perception.reid.embedder import Embedder
@@ -67,7 +72,7 @@ def _keypoints(options: argparse.Namespace) -> None:
         files = read_keypoint_file(
             data / "keypoint_test.txt" if data.is_dir() else data, options.images
         )
-        benchmark = Benchmark(len(files), lambda index: files[index].read(), {})
+        benchmark = file_benchmark(files, {})
     described = _describe(benchmark, options)
     print(json.dumps(vehicles.score_keypoints(described)))
     write_image(options.out / "keypoints.jpg", vehicles.keypoint_sheet(described))
