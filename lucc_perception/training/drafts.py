@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from lucc_perception.errors import LuccError
 from lucc_perception.model_store import ModelStore
 
 _INTERRUPTS = (signal.SIGINT, signal.SIGTERM)
@@ -43,7 +44,13 @@ def drafted(out: ModelStore, *starts: ModelStore) -> Iterator[ModelStore]:
         for start in reversed(starts):
             for file in start.weights.glob("[!.]*.safetensors"):
                 shutil.copyfile(file, draft.own_path(file.stem))
-        yield draft
+        try:
+            yield draft
+        except LuccError as error:  # the drafts are gone by the time it is read
+            message = str(error)
+            for file in draft.weights.glob("*.draft"):
+                message = message.replace(str(file), str(out.own_path(file.stem)))
+            raise LuccError(message) from error
         # An interrupt between two of these renames would leave a mix of old and new.
         handlers = [signal.signal(number, signal.SIG_IGN) for number in _INTERRUPTS]
         try:

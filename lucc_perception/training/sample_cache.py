@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,12 @@ from lucc_perception.files import atomic_path
 from lucc_perception.networks.device import training_device
 
 Batch = dict[str, Tensor]
+
+
+def stacked(samples: Iterable[object]) -> Batch:
+    """Turn dataclasses of one kind into a batch of their fields."""
+    rows = list(map(vars, samples))
+    return {name: torch.from_numpy(np.stack([row[name] for row in rows])) for name in rows[0]}
 
 
 class SampleCache:
@@ -65,11 +71,12 @@ def cached_samples(
     compute: Callable[[range], Batch],
     chunk: int = 4,
 ) -> SampleCache:
-    """Fill `folder` with `count` samples. A cache made to another `recipe` is made again."""
+    """Fill `folder` with `count` samples; anew, if it lacks a file or has another `recipe`."""
     progress_path = folder / "progress.json"
     stamp = json.dumps([recipe, count], default=str, sort_keys=True)
     progress = json.loads(progress_path.read_text()) if progress_path.exists() else {}
-    done = progress["done"] if progress.get("recipe") == stamp else 0
+    whole = progress.get("arrays") == sorted(path.stem for path in folder.glob("*.npy"))
+    done = progress["done"] if whole and progress.get("recipe") == stamp else 0
     if not done:
         for stale in [progress_path, *folder.glob("*.npy")]:
             stale.unlink(missing_ok=True)
@@ -87,7 +94,8 @@ def cached_samples(
             for name, values in batch.items():
                 arrays[name][rows.start : rows.stop] = values
             with atomic_path(progress_path) as scratch:
-                scratch.write_text(json.dumps({"recipe": stamp, "done": rows.stop}))
+                progress = {"recipe": stamp, "done": rows.stop, "arrays": sorted(arrays)}
+                scratch.write_text(json.dumps(progress))
             bar.update(len(rows))
     return SampleCache(arrays)
 

@@ -16,7 +16,9 @@ from lucc_perception.datasets.rendering.vehicles import load_bodies
 from lucc_perception.datasets.vehicle_crops import BACKGROUND, PAINT, TRIM, VehicleCrop
 from lucc_perception.datasets.vehicle_sets import list_pairs, read_keypoint_file
 from lucc_perception.errors import LuccError
+from lucc_perception.evaluation.ranking import Labelled
 from lucc_perception.evaluation.reid_protocols import open_benchmark
+from lucc_perception.evaluation.vehicles import Described, match_sheet
 from lucc_perception.frames.images import write_image
 from lucc_perception.model_store import ModelStore
 from lucc_perception.networks.aaver.landmarks import KEYPOINTS, MIRRORED_ORIENTATIONS
@@ -140,6 +142,20 @@ def test_renders_train_the_pooled_paths(lucc, shared_data, opengl, tmp_path):
     assert store.describe("embedding")["pooled"]
     assert store.digest("keypoints") != ModelStore().digest("keypoints")
     assert "similarity_scale" in store.describe("cohort")
+
+
+def test_matches_are_drawn_though_the_first_camera_has_none(tmp_path):
+    for name in ("car_2_cam1", "car_4_cam2", "car_4_cam3"):
+        write_image(tmp_path / f"{name}.jpg", vehicle(0, 0))
+    labelled, unused = Labelled(np.eye(3), np.array([0, 1, 1]), np.arange(3)), np.empty(0)
+    described = Described(open_benchmark(tmp_path, 0), np.arange(3), [], labelled, unused, unused)
+    assert match_sheet(described).any()
+
+
+def test_the_embedding_names_the_stage_that_it_starts_from(lucc, veri, tmp_path):
+    status, _, message = lucc("train", "embedding", "--veri", veri, "--out", tmp_path)
+    assert status == 1
+    assert "starts from global-path" in message
 
 
 def test_a_keypoint_file_as_windows_saves_it(tmp_path):

@@ -7,9 +7,11 @@ import torch
 from footage import street
 from safetensors.torch import load_file
 
+from lucc_perception.cli.main import make_parser
 from lucc_perception.datasets import cityscapes
 from lucc_perception.datasets.coco import Coco
 from lucc_perception.datasets.street_scenes import SceneComposer
+from lucc_perception.datasets.vehicle_sets import CropFile
 from lucc_perception.errors import LuccError
 from lucc_perception.frames.images import write_image
 from lucc_perception.model_store import SHIPPED_WEIGHTS, ModelStore
@@ -18,7 +20,9 @@ from lucc_perception.training import loop
 from lucc_perception.training.anomaly.ablation import cut_off
 from lucc_perception.training.anomaly.ensemble import fit_ensemble
 from lucc_perception.training.anomaly.losses import swap_class
+from lucc_perception.training.anomaly.visibility import HiddenScenes
 from lucc_perception.training.sample_cache import cached_samples
+from lucc_perception.training.vehicles.samples import photo_set
 
 
 @pytest.fixture(scope="module")
@@ -58,31 +62,11 @@ def data(tmp_path_factory):
 
 @pytest.mark.slow
 def test_trained_weights_run_in_the_pipeline(lucc, data, tmp_path):
-    options = (
-        "--cityscapes",
-        data,
-        "--coco",
-        data,
-        "--out",
-        tmp_path,
-        "--samples",
-        8,
-        "--epochs",
-        2,
-    )
-    assert lucc("train", "anomaly", *options)[0] == 0
+    options = ("--cityscapes", data, "--coco", data, "--samples", 8, "--epochs", 2)
+    assert lucc("train", "anomaly", *options, "--out", tmp_path)[0] == 0
     assert ModelStore(tmp_path).digest("dissimilarity") != ModelStore().digest("dissimilarity")
-    status, output, _ = lucc(
-        "evaluate",
-        "segmentation",
-        data,
-        "--weights",
-        tmp_path,
-        "--backend",
-        "torch",
-        "--profile",
-        "fast",
-    )
+    options = ("--weights", tmp_path, "--backend", "torch", "--profile", "fast")
+    status, output, _ = lucc("evaluate", "segmentation", data, *options)
     assert status == 0
     assert set(json.loads(output)["iou"]) == {"road", "sky", "car"}
 
@@ -248,14 +232,38 @@ def test_the_cache_resumes_and_follows_its_recipe(tmp_path):
 
     with pytest.raises(LuccError):
         cached_samples(tmp_path, {"seed": 0}, 6, compute)
-    assert cached_samples(tmp_path, {"seed": 0}, 6, compute).arrays["row"].tolist() == [
-        0,
-        1,
-        2,
-        3,
-        4,
-        5,
-    ]
+    assert cached_samples(tmp_path, {"seed": 0}, 6, compute).arrays["row"].tolist() == [*range(6)]
     cached_samples(tmp_path, {"seed": 0}, 6, compute)
     cached_samples(tmp_path, {"seed": 1}, 6, compute)
     assert computed == [0, "failed", 4, 0, 4]
+    (tmp_path / "row.npy").unlink()
+    assert cached_samples(tmp_path, {"seed": 1}, 6, compute).arrays["row"].tolist() == [*range(6)]
+
+
+def test_a_rewritten_photo_is_not_taken_from_the_cache(tmp_path):
+    def recipes(seed):
+        write_image(photo := tmp_path / "a.png", street((60, 40 + seed)))
+        return {
+            HiddenScenes([], [photo]).fingerprint(),
+            photo_set("", [CropFile(photo)], 1, 0).recipe,
+        }
+
+    assert not recipes(0) & recipes(9)
+
+
+def test_the_third_stage_refuses_features_that_the_first_does_not_read(lucc, data, tmp_path):
+    options = ("--cityscapes", data, "--coco", data, "--out", tmp_path, "--backbone", tmp_path)
+    status, _, message = lucc("train", "dissimilarity", *options)
+    assert status == 1
+    assert "segmentation was trained on timm/vit_small" in message
+
+
+@pytest.mark.parametrize(
+    "option", ["--epochs=0", "--epochs=-1", "--epochs=nan", "--seed=-1", "--start-from=mistyped"]
+)
+def test_a_bad_option_is_refused_before_any_training(capsys, option):
+    with pytest.raises(SystemExit):
+        make_parser("train").parse_args(
+            ["train", "visibility", "--cityscapes=a", "--out=b", option]
+        )
+    assert f"argument {option.partition('=')[0]}" in capsys.readouterr().err

@@ -31,6 +31,14 @@ def test_a_failure_leaves_no_weights_and_spares_earlier_ones(tmp_path, failure):
     assert contents(out.weights) == good
 
 
+def test_an_error_names_the_weights_and_not_their_draft(tmp_path):
+    out = ModelStore(tmp_path)
+    out.path("synthesis").write_text("broken")
+    with pytest.raises(LuccError) as failure, drafted(out, out) as store:
+        store.describe("synthesis")
+    assert str(failure.value).startswith(f"{out.path('synthesis')}: unreadable")
+
+
 def test_a_killed_run_would_leave_nothing_that_loads(tmp_path):
     with drafted(ModelStore(tmp_path), ModelStore()) as store:
         assert store.digest("embedding") == ModelStore().digest("embedding")

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from lucc_perception.cli.options import Commands, positive
+from lucc_perception.cli.training_options import seed
 from lucc_perception.errors import LuccError
 
 
@@ -15,7 +16,7 @@ def add_command(commands: Commands) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder")
     parser.add_argument("--streets", type=positive, default=100, help="photos in plain light")
     parser.add_argument("--each", type=positive, default=12, help="photos of each condition")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=seed, default=0)
     parser.set_defaults(run=_run)
 
 

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from lucc_perception.cli.options import Commands, positive
+from lucc_perception.cli.training_options import seed
 from lucc_perception.errors import LuccError
 
 
@@ -18,7 +19,7 @@ def add_command(commands: Commands) -> None:
     parser.add_argument("--vehicles", type=positive, default=30)
     parser.add_argument("--rate", type=positive, default=5, help="frames a second")
     parser.add_argument("--dash", action="store_true", help="one camera drives up to an obstacle")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=seed, default=0)
     parser.set_defaults(run=_run)
 
 

@@ -47,8 +47,7 @@ class PlainTrainer(AnomalyTrainer):
             features = self._context(small)
             weak = rng.random() < _WEAK_SHARE
             logits = self._weak_head(features, small) if weak else strong(batch, small, rng)[0]
-            return logits * rng.uniform(0.7, 2), {
-                "features": features
-            }  # some are surer than others
+            sureness = rng.uniform(0.7, 2)  # segmenters differ in it
+            return logits * sureness, {"features": features}
 
         return segment

@@ -4,14 +4,13 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from lucc_perception.datasets.street_scenes import CROP_SIZE, SceneComposer
 from lucc_perception.networks.backbones import Normalise
 from lucc_perception.networks.device import mixed_precision, training_device
 from lucc_perception.networks.synboost.merging import MergedFeatures
-from lucc_perception.training.sample_cache import Batch, SampleCache, cached_samples
+from lucc_perception.training.sample_cache import Batch, SampleCache, cached_samples, stacked
 
 
 @dataclass(frozen=True)
@@ -39,11 +38,7 @@ def scene_samples(recipe: SceneRecipe, work: Path) -> SampleCache:
         return torch.nn.Sequential(Normalise(), features).to(training_device())
 
     def compute(rows: range) -> Batch:
-        scenes = [vars(compose(row)) for row in rows]
-        batch = {
-            name: torch.from_numpy(np.stack([scene[name] for scene in scenes]))
-            for name in scenes[0]
-        }
+        batch = stacked(map(compose, rows))
         with mixed_precision():
             return batch | {"features": backbone()(batch["image"].to(training_device()))}
 

@@ -103,7 +103,7 @@ class AnomalyTrainer:
         )
         backbone = self.store.backbone(self.backbone)
         photos = cityscapes.list_cityscapes(self.cityscapes, split)
-        files = [path for photo in photos for path in vars(photo).values()]
+        files = [path for photo in photos for path in photo.files]
         contents = files_fingerprint([*files, *self.coco.glob("annotations/instances_*.json")])
         return SceneRecipe(
             self.cityscapes,
@@ -151,7 +151,8 @@ class AnomalyTrainer:
                 logits, batch["labels"].long(), rarity, ignore_index=IGNORE
             )
 
-        fit(head, loss_at, schedule, self.work / f"{name}.pt", vars(self._recipe("train")))
+        recipe = vars(self._recipe("train")) | {"width": width}
+        fit(head, loss_at, schedule, self.work / f"{name}.pt", recipe)
         return head
 
     def segmentation(self, epochs: float) -> None:
@@ -186,7 +187,10 @@ class AnomalyTrainer:
 
     def dissimilarity(self, epochs: float) -> None:
         """Train the third network, then fit the ensemble and threshold on held-out cities."""
-        earlier = {stage: self.store.digest(stage) for stage in self.depends_on}
+        if (used := self.store.describe("segmentation")["backbone"]) != self.backbone:
+            raise LuccError(f"segmentation was trained on {used}; give that as --backbone")
+        # Both label the samples, even of a stage that then runs behind another segmenter.
+        earlier = {stage: self.store.digest(stage) for stage in ("segmentation", "synthesis")}
         start, name = self.start_from, self.third_stage
         if start and start.describe("dissimilarity")["trained_with"] != earlier:
             raise LuccError(f"{start.weights}: its first two stages are not those trained on")
@@ -226,7 +230,8 @@ class AnomalyTrainer:
         network.ensemble.copy_(torch.from_numpy(ensemble.weights))
         fitted = {"threshold": ensemble.threshold, "temperature": ensemble.temperature}
         fitted["merged_share"] = MERGED_SHARE
-        save_weights(network, self.store, name, trained_with=earlier, **fitted)
+        needed = {stage: earlier[stage] for stage in self.depends_on}
+        save_weights(network, self.store, name, trained_with=needed, **fitted)
 
     def _segmenter(self) -> Callable[[Batch, Tensor, np.random.Generator], tuple[Tensor, Batch]]:
         """Return what gives a batch's logits, and any arrays that replace the scenes' own."""

@@ -13,6 +13,7 @@ from lucc_perception.arrays import Array
 from lucc_perception.datasets import cityscapes, conditions, road_marks
 from lucc_perception.datasets.hiding import hide
 from lucc_perception.datasets.photometry import blend, degrade, log_uniform, relight
+from lucc_perception.files import files_fingerprint
 from lucc_perception.frames.images import read_image
 from lucc_perception.geometry.resizing import resize_image, size_of
 from lucc_perception.model_store import ModelStore
@@ -38,6 +39,11 @@ class HiddenScenes:
     def __init__(self, streets: list[cityscapes.StreetPhoto], photos: list[Path]) -> None:
         self._streets, self._photos = streets, photos
 
+    def fingerprint(self) -> str:
+        """Return what changes when any of the files does."""
+        streets = (path for street in self._streets for path in street.files)
+        return files_fingerprint(path.resolve() for path in (*streets, *self._photos))
+
     def _crop(self, rng: np.random.Generator) -> tuple[Array, Array]:
         if self._photos and rng.random() < 0.15:
             image = read_image(self._photos[rng.integers(len(self._photos))])
@@ -49,9 +55,8 @@ class HiddenScenes:
         left, top = ((room - extent) * (rng.random(), rng.random() ** 0.6)).astype(int)
         window, way = np.s_[top : top + extent[1], left : left + extent[0]], rng.choice([-1, 1])
         image = resize_image(image[window], SIZE)[:, ::way].astype(np.float32, order="C")
-        return image, cv2.resize(ids[window], SIZE, interpolation=cv2.INTER_NEAREST)[
-            :, ::way
-        ].copy()
+        labels = cv2.resize(ids[window], SIZE, interpolation=cv2.INTER_NEAREST)
+        return image, labels[:, ::way].copy()
 
     def draw(self, rng: np.random.Generator) -> tuple[Array, Array, Array]:
         """Return a BGR image, how well each pixel is seen, and where the ground is."""
@@ -72,7 +77,6 @@ class HiddenScenes:
 
 def train_visibility(
     scenes: HiddenScenes,
-    recipe: dict[str, object],
     store: ModelStore,
     work: Path,
     *,
@@ -83,7 +87,8 @@ def train_visibility(
 ) -> None:
     """Write the `visibility` weights, for the transformer of the store's segmenter."""
     info = {key: store.describe("segmentation")[key] for key in ("backbone", "taps")}
-    recipe, device = recipe | info | {"seed": seed, "merged_share": MERGED_SHARE}, training_device()
+    recipe = info | {"contents": scenes.fingerprint(), "seed": seed, "merged_share": MERGED_SHARE}
+    device = training_device()
     normalise, detail = Normalise().to(device), Detail().to(device)
 
     @cache

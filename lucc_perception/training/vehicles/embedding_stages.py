@@ -44,6 +44,8 @@ class EmbeddingTrainer(VehicleTrainer):
 
     def embedding(self, epochs: float) -> None:
         """Add the local path to the trained global one, and train the fusion."""
+        if not self.store.path("global-path").exists():
+            raise LuccError("embedding starts from global-path; train that into --out first")
         info = self.store.describe("global-path")
         if info["resnet"] != self.resnet:
             raise LuccError("global-path was trained with another --resnet; train it again")
@@ -151,9 +153,7 @@ class EmbeddingTrainer(VehicleTrainer):
         fit(nn.ModuleList([network, loss]), loss_at, schedule, checkpoint, recipe)
         features = _describe_all(network, self._samples)
         if start:
-            network.fusion = self._fit_fusion(
-                features, self._sampler, _FUSION_STEPS * schedule.steps, recipe
-            )
+            network.fusion = self._fit_fusion(features, _FUSION_STEPS * schedule.steps, recipe)
         return features
 
     @torch.no_grad()
@@ -174,11 +174,9 @@ class EmbeddingTrainer(VehicleTrainer):
             raw = calibration.landmark_cosines(np.concatenate(cohort), numbers)
         calibration.save_cohort(self.store, cohort, calibration.fit_scale(raw))
 
-    def _fit_fusion(
-        self, features: Tensor, sampler: IdentitySampler, steps: int, recipe: dict[str, Any]
-    ) -> Fusion:
+    def _fit_fusion(self, features: Tensor, steps: int, recipe: dict[str, Any]) -> Fusion:
         """Fit a new fusion to the finished paths. On their stored outputs, steps are cheap."""
-        schedule = new_schedule(steps, 1e-3, self.seed)
+        schedule, sampler = new_schedule(steps, 1e-3, self.seed), self._sampler
         fusion, loss = Fusion(features.shape[1]), IdentityLoss(len(sampler.rows))
         projection = discriminant_projection(features.cpu().numpy(), sampler, WIDTH)
         fusion.shortcut.weight.data = torch.from_numpy(projection).contiguous()

@@ -8,16 +8,16 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from lucc_perception.datasets.vehicle_crops import VehicleCrop
 from lucc_perception.datasets.vehicle_sets import CropFile
 from lucc_perception.errors import FrameError
+from lucc_perception.files import files_fingerprint
 from lucc_perception.networks.aaver.keypoints import CropFeatures
 from lucc_perception.networks.aaver.landmarks import CROP_SIDE
 from lucc_perception.networks.device import mixed_precision, training_device
 from lucc_perception.networks.synboost.segmentation import TAPS
-from lucc_perception.training.sample_cache import Batch, SampleCache, cached_samples
+from lucc_perception.training.sample_cache import Batch, SampleCache, cached_samples, stacked
 
 logger = logging.getLogger(__name__)
 
@@ -40,7 +40,8 @@ def rendered_set(folder: Path, count: int, seed: int) -> CropSet:
     """Render identities on the training bodies."""
     from lucc_perception.datasets.rendering.crops import CropRenderer  # noqa: PLC0415 (needs OpenGL)
 
-    return CropSet(RENDERED, f"{folder.resolve()} {seed}", count, CropRenderer(folder, False, seed))
+    bodies = files_fingerprint(folder.resolve().glob("*.glb"))
+    return CropSet(RENDERED, f"{bodies} {seed}", count, CropRenderer(folder, False, seed))
 
 
 def photo_set(name: str, files: Sequence[CropFile], wanted: int, seed: int) -> CropSet:
@@ -61,7 +62,8 @@ def photo_set(name: str, files: Sequence[CropFile], wanted: int, seed: int) -> C
         return photo.reframed(rng).recaptured(rng, rng, 1.0) if rng.random() < 0.85 else photo
 
     listed = [(str(f.path.resolve()), f.identity, f.orientation, f.pixels.tolist()) for f in files]
-    recipe = hashlib.sha256(repr((listed, seed)).encode()).hexdigest()
+    contents = files_fingerprint(f.path.resolve() for f in files if f.path.is_file())
+    recipe = hashlib.sha256(repr((listed, contents, seed)).encode()).hexdigest()
     return CropSet(name, recipe, copies * len(files), crop)
 
 
@@ -73,10 +75,7 @@ def crop_samples(crops: CropSet, backbone: str, work: Path) -> SampleCache:
         return CropFeatures(backbone, TAPS).to(training_device())
 
     def compute(rows: range) -> Batch:
-        samples = [vars(crops.crop(row).at_working_size()) for row in rows]
-        batch = {
-            name: torch.from_numpy(np.stack([s[name] for s in samples])) for name in samples[0]
-        }
+        batch = stacked(crops.crop(row).at_working_size() for row in rows)
         with mixed_precision():
             _, features = network()(batch["image"].to(training_device()))
         return batch | {"features": features}

@@ -76,13 +76,14 @@ def add_commands(tasks: Commands) -> None:
     parser.set_defaults(run=_segmentation)
 
 
-def _photo_pipeline(options: argparse.Namespace) -> closing[AnomalyPipeline]:
+def photo_pipeline(options: argparse.Namespace) -> closing[AnomalyPipeline]:
+    """Open the pipeline as it is for photos, with no camera to keep up with."""
     return closing(AnomalyPipeline(read_settings(options, AnomalySettings), live_cameras=0))
 
 
 def _anomaly(options: argparse.Namespace) -> None:
     sets = {folder: list_anomaly_set(folder, options.images) for folder in options.folders}
-    with _photo_pipeline(options) as pipeline:
+    with photo_pipeline(options) as pipeline:
         for folder, photos in sets.items():
             name, histogram = folder.resolve().name, ScoreHistogram()
             masks = MaskCounts(options.track)
@@ -101,7 +102,7 @@ def _anomaly(options: argparse.Namespace) -> None:
 
 def _known(options: argparse.Namespace) -> None:
     photos, counts = list_anomaly_set(options.folder)[:: options.every], KnownThings()
-    with _photo_pipeline(options) as pipeline:
+    with photo_pipeline(options) as pipeline:
         for photo in tqdm(photos):
             image, truth = photo.read()
             counts.add(photo.image.stem, pipeline.process(image), truth)
@@ -110,7 +111,7 @@ def _known(options: argparse.Namespace) -> None:
 
 def _range(options: argparse.Namespace) -> None:
     photos, metres = list_anomaly_set(options.folder)[:: options.every], []
-    with _photo_pipeline(options) as pipeline:
+    with photo_pipeline(options) as pipeline:
         for photo in tqdm(photos):
             image, truth = photo.read()
             metres.append(confirmed_range(pipeline, photo.image.stem, image, truth == 0))
@@ -141,7 +142,7 @@ def _ablation(options: argparse.Namespace) -> None:
 
 def _segmentation(options: argparse.Namespace) -> None:
     photos, confusion = list_cityscapes(options.cityscapes, "val")[:: options.every], Confusion()
-    with _photo_pipeline(options) as pipeline:
+    with photo_pipeline(options) as pipeline:
         for photo in tqdm(photos):
             image, ids, _ = photo.read()
             confusion.add(pipeline.process(image).image("labels"), TRAIN_LABEL[ids])

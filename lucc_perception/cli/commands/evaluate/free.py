@@ -3,16 +3,16 @@
 import argparse
 import json
 from collections import Counter
-from contextlib import closing
 from pathlib import Path
 
 import cv2
 import numpy as np
 from tqdm import tqdm
 
-from lucc_perception.anomaly.pipeline import AnomalyPipeline
 from lucc_perception.anomaly.settings import AnomalySettings
-from lucc_perception.cli.options import Commands, add_settings, read_settings
+from lucc_perception.cli.commands.evaluate.anomaly import photo_pipeline
+from lucc_perception.cli.options import Commands, add_settings
+from lucc_perception.cli.training_options import seed
 from lucc_perception.datasets.anomaly_sets import list_anomaly_set
 from lucc_perception.drawing.anomaly_overlay import draw_anomalies
 from lucc_perception.evaluation.hidden_obstacles import HIDINGS, hide_obstacle
@@ -25,7 +25,7 @@ def add_commands(tasks: Commands) -> None:
     """Register the command."""
     parser = tasks.add_parser("free", help="how much road is free, and how many hidden obstacles")
     parser.add_argument("folder", type=Path, metavar="FOLDER", help="a set with only road labelled")
-    parser.add_argument("--seed", type=int, default=0, help="of the drawn hiding")
+    parser.add_argument("--seed", type=seed, default=0, help="of the drawn hiding")
     parser.add_argument("--out", type=Path, metavar="DIR", help="write an overlay of each miss")
     add_settings(parser, AnomalySettings)
     parser.set_defaults(run=_run)
@@ -34,9 +34,7 @@ def add_commands(tasks: Commands) -> None:
 def _run(options: argparse.Namespace) -> None:
     photos, rng = list_anomaly_set(options.folder), np.random.default_rng(options.seed)
     road, trials, called_free = np.zeros(2), 0, Counter[str]()
-    with closing(
-        AnomalyPipeline(read_settings(options, AnomalySettings), live_cameras=0)
-    ) as pipeline:
+    with photo_pipeline(options) as pipeline:
         for photo in tqdm(photos):
             image, truth = photo.read()
             free = pipeline.process(image).free[truth == 0]

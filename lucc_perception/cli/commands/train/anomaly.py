@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 
 from lucc_perception.cli.options import Commands, positive
-from lucc_perception.cli.training_options import add_training_options, output_store
-from lucc_perception.model_store import PLAIN_DISSIMILARITY, ModelStore
+from lucc_perception.cli.training_options import add_training_options, output_store, weights_folder
+from lucc_perception.model_store import PLAIN_DISSIMILARITY
 
 EPOCHS = {"segmentation": 5.0, "synthesis": 1.0, "dissimilarity": 4.5}
 PLAIN_EPOCHS = 1.6
@@ -33,7 +33,10 @@ def add_commands(stages: Commands) -> None:
         )
         if name == "dissimilarity":
             parser.add_argument(
-                "--start-from", type=Path, metavar="DIR", help="refine these weights, gently"
+                "--start-from",
+                type=weights_folder,
+                metavar="DIR",
+                help="refine these weights, gently",
             )
         add_training_options(parser)
         parser.set_defaults(run=_run, stages=chosen, start_from=None, plain=plain)
@@ -54,7 +57,7 @@ def _run(options: argparse.Namespace) -> None:
             options.backbone,
             options.encoder,
             options.without,
-            options.start_from and ModelStore(options.start_from),
+            options.start_from,
         )
         for stage in options.stages:
             getattr(trainer, stage)(

@@ -4,10 +4,9 @@ import argparse
 from pathlib import Path
 
 from lucc_perception.cli.options import Commands, positive
-from lucc_perception.cli.training_options import add_training_options, output_store
+from lucc_perception.cli.training_options import add_training_options, output_store, weights_folder
 from lucc_perception.datasets.cityscapes import list_cityscapes
 from lucc_perception.frames.images import list_images
-from lucc_perception.model_store import ModelStore
 
 _EPOCHS = 18
 
@@ -18,7 +17,9 @@ def add_commands(stages: Commands) -> None:
     parser.add_argument("--cityscapes", type=Path, required=True, metavar="FOLDER")
     parser.add_argument("--photos", type=Path, metavar="FOLDER", help="more clear, sharp photos")
     parser.add_argument("--samples", type=positive, default=4000, help="crops, of 1 MB each")
-    parser.add_argument("--start-from", type=Path, metavar="DIR", help="refine these weights")
+    parser.add_argument(
+        "--start-from", type=weights_folder, metavar="DIR", help="refine these weights"
+    )
     add_training_options(parser)
     parser.set_defaults(run=_run)
 
@@ -31,11 +32,10 @@ def _run(options: argparse.Namespace) -> None:
     with output_store(options) as (store, work):
         visibility.train_visibility(
             scenes,
-            {"cityscapes": options.cityscapes.resolve(), "photos": photos},
             store,
             work,
             samples=options.samples,
             epochs=options.epochs or _EPOCHS,
             seed=options.seed,
-            start_from=options.start_from and ModelStore(options.start_from),
+            start_from=options.start_from,
         )
