@@ -4,20 +4,17 @@ import bisect
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import cached_property
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lucc_perception.errors import FrameError, LuccError
 from lucc_perception.frames.bag_storage import Stored, Wanted
 from lucc_perception.frames.message_types import CAMERA_INFO, TF_MESSAGE, deserialise, stamp_of
 from lucc_perception.frames.topics import camera_info_topic, camera_of
+from lucc_perception.frames.transforms import TransformTree
 from lucc_perception.geometry.camera import Camera
 from lucc_perception.geometry.ground import Ground
 from lucc_perception.geometry.lens import Lens, is_rectified
-
-if TYPE_CHECKING:
-    from lucc_perception.frames.transforms import TransformTree
 
 _AHEAD_NS = 10**9  # how much later than a frame its calibration may be recorded
 
@@ -69,18 +66,12 @@ class BagCalibration:
                 lambda _, message: self._tree.add(message, static),
             )
 
-        self._ground_frame = ground_frame
+        self._ground_frame, self._tree = ground_frame, TransformTree()
         self._info_topics = {topic for topic, kind in counts if kind == CAMERA_INFO}
         self._infos: defaultdict[str, list[tuple[int, Any]]] = defaultdict(list)
         self._info = ahead(lambda _, kind: kind == CAMERA_INFO, self._keep_info)
         self._static, self._moving = tf(static=True), tf(static=False)
         self._needs_moving = False
-
-    @cached_property
-    def _tree(self) -> "TransformTree":
-        from lucc_perception.frames.transforms import TransformTree  # noqa: PLC0415 (SciPy is slow)
-
-        return TransformTree()
 
     def _keep_info(self, stored: Stored, info: Any) -> None:
         """Keep a CameraInfo only where it differs from the last."""

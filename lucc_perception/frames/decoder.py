@@ -2,20 +2,18 @@
 
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
-
-import av
-from av.video.frame import PictureType
+from typing import TYPE_CHECKING, Any
 
 from lucc_perception.arrays import Array
 from lucc_perception.errors import FrameError
 from lucc_perception.frames.bit_depth import BitDepth
-from lucc_perception.frames.encodings import decode_message, format_of
-from lucc_perception.frames.frame import MAX_PIXELS
+from lucc_perception.frames.encodings import START_CODES, decode_message, format_of
 from lucc_perception.frames.message_types import frame_id_in, stamp_of
+
+if TYPE_CHECKING:
+    from lucc_perception.frames.codec import Codec
 
 # Publishers name the codec or their encoder: `h264`, `libx264`, `hevc_nvenc`, `h264;nv12;bgr8`.
 _CODECS = {
@@ -79,89 +77,68 @@ class Decoder:
     def __init__(self) -> None:
         self.before_keyframe = self.lost = 0
         self.depth = BitDepth()
-        self._codec: str | None = None
-        self._context: Any = None
+        self._codec: Codec | None = None
         self._headers = b""
         self._packets = self._last_stamp_ns = self._trust_stamps_until = 0
         self._first_stamp_ns: int | None = None
         self._pending: dict[int, tuple[int, str]] = {}  # stamp and frame id, by packet number
 
     @property
-    def is_video(self) -> bool:
-        """Tell whether the last message was a packet of video."""
-        return self._codec is not None
-
-    @property
     def waiting(self) -> bool:
         """Tell whether video is coming, but no keyframe has yet."""
-        return self.is_video and self._first_stamp_ns is None
+        return self._codec is not None and self._first_stamp_ns is None
 
     def decode(self, message: Any, received_ns: int = 0) -> list[Picture]:
         """Take the next message. `received_ns` stands in for a stamp of zero.
 
         After a `FrameError`, go on with the next message.
         """
-        codec, header = (
-            video_codec(message),
-            (stamp_of(message) or received_ns, frame_id_in(message)),
-        )
-        pictures = self.flush() if codec != self._codec else []
-        if codec is None:
+        name = video_codec(message)
+        header = stamp_of(message) or received_ns, frame_id_in(message)
+        pictures = self.flush() if self._codec and self._codec.name != name else []
+        if name is None:
             return [*pictures, Picture(*header, partial(decode_message, message, self.depth))]
-        if self._context is None:
-            try:
-                self._context = av.CodecContext.create(codec, "r")
-            except ValueError as error:
-                raise FrameError(f"this build of PyAV has no {codec} decoder") from error
-            self._context.options = {"max_pixels": str(MAX_PIXELS)}
-            self._codec = codec
-        return pictures + self._decode_packet(bytes(message.data), header)
+        if self._codec is None:
+            from lucc_perception.frames.codec import Codec  # noqa: PLC0415 (FFmpeg is slow to load)
+
+            self._codec = Codec(name)
+        return pictures + self._decode_packet(self._codec, bytes(message.data), header)
 
     def flush(self) -> list[Picture]:
         """Return the pictures that B-frames held back, and start afresh."""
-        pictures = []
-        if self._context is not None:
-            with suppress(av.FFmpegError):
-                pictures = self._pictures(self._context.decode(None))
+        pictures = self._pictures(self._codec, self._codec.drain()) if self._codec else []
         self._give_up(before=self._packets)
-        self._codec = self._context = self._first_stamp_ns = None
+        self._codec = self._first_stamp_ns = None
         self._headers = b""
         return pictures
 
-    def _decode_packet(self, data: bytes, header: tuple[int, str]) -> list[Picture]:
-        slices = SLICES.get(self._codec or "")
-        if slices and data.startswith((b"\0\0\1", b"\0\0\0\1")) and not slices.search(data):
+    def _decode_packet(self, codec: "Codec", data: bytes, header: tuple[int, str]) -> list[Picture]:
+        slices = SLICES.get(codec.name)
+        if slices and data.startswith(START_CODES) and not slices.search(data):
             self._headers = (self._headers + data)[-_LONGEST_HEADERS:]
             return []
         if not data:  # FFmpeg would take it for the end of the stream
             raise FrameError("an empty packet")
-        # Copied into a packet of FFmpeg's own, which has the padding that its decoders read into.
-        packet = av.Packet(len(self._headers) + len(data))
-        packet.update(self._headers + data)
-        packet.pts, self._headers = self._packets, b""
+        data, self._headers, number = self._headers + data, b"", self._packets
         if header[0] < self._last_stamp_ns:  # so each packet has its own picture's stamp
-            self._trust_stamps_until = self._packets + 2 * _LONGEST_DELAY
-        self._pending[self._packets], self._last_stamp_ns = header, header[0]
+            self._trust_stamps_until = number + 2 * _LONGEST_DELAY
+        self._pending[number], self._last_stamp_ns = header, header[0]
         self._packets += 1
         self._give_up(before=self._packets - _LONGEST_DELAY)
         try:
-            return self._pictures(self._context.decode(packet))
-        except av.FFmpegError as error:
+            return self._pictures(codec, codec.decode(data, number))
+        except FrameError:
             if self.waiting:
                 return []
-            del self._pending[self._packets - 1]
-            raise FrameError(f"a damaged {self._codec} packet") from error
+            del self._pending[number]
+            raise
 
-    def _pictures(self, frames: list[Any]) -> list[Picture]:
+    def _pictures(self, codec: "Codec", frames: list[Any]) -> list[Picture]:
         pictures = []
         for frame in frames:
-            whole = frame.key_frame or frame.pict_type == PictureType.I
-            # Until a keyframe, FFmpeg holds H.264 back by itself, but may fill H.265 with grey.
-            if frame.pts not in self._pending or (
-                self.waiting and not whole and self._codec != "h264"
-            ):
+            if frame.pts not in self._pending or (self.waiting and not codec.can_open_with(frame)):
                 continue
-            if frame.key_frame or self.waiting or not self._context.has_b_frames:
+            if frame.key_frame or self.waiting or not codec.reorders:
                 self._give_up(before=frame.pts)
             if self.waiting:
                 self._first_stamp_ns = self._pending[frame.pts][0]

@@ -67,11 +67,11 @@ class DeferredDecoder(Decoder):
     def decode(self, message: Any, received_ns: int = 0) -> list[Picture]:
         """Take the next message."""
         codec = video_codec(message)
-        if codec not in _OPENINGS or codec != self._codec:
+        if codec not in _OPENINGS or self._codec is None or codec != self._codec.name:
             self._group = None
             return super().decode(message, received_ns)
         data = bytes(message.data)
-        in_order = not self.waiting and not self._context.has_b_frames
+        in_order = not self.waiting and not self._codec.reorders
         if in_order and _OPENINGS[codec].search(data, 0, _HEAD_BYTES):
             self._group = _Group()
         if self._group is None:

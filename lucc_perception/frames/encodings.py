@@ -12,6 +12,7 @@ from lucc_perception.frames.bit_depth import BitDepth
 from lucc_perception.frames.frame import check_size
 from lucc_perception.frames.images import decode_image
 
+START_CODES = (b"\0\0\1", b"\0\0\0\1")  # of a packet of H.264 or H.265
 _STILL_CODECS = re.compile(r"jpe?g|png|tiff?|webp|bmp|avif", re.IGNORECASE)
 
 

@@ -1,12 +1,12 @@
 """The message types that cameras publish, and reading them with no ROS installed."""
 
 from functools import cache
-from typing import Any
-
-from rosbags.typesys import Stores, get_types_from_msg, get_typestore
-from rosbags.typesys.store import Typestore
+from typing import TYPE_CHECKING, Any
 
 from lucc_perception.errors import FrameError
+
+if TYPE_CHECKING:
+    from rosbags.typesys.store import Typestore
 
 _FOXGLOVE_HEADER = "builtin_interfaces/Time timestamp, string frame_id"
 # The fields of the types that a ROS installation may lack.
@@ -28,8 +28,10 @@ TF_MESSAGE = "tf2_msgs/msg/TFMessage"
 
 
 @cache
-def typestore() -> Typestore:
+def typestore() -> "Typestore":
     """Return the definitions of the standard messages and of all `CAMERA_TYPES`."""
+    from rosbags.typesys import Stores, get_types_from_msg, get_typestore  # noqa: PLC0415 (nodes need none)
+
     store = get_typestore(Stores.ROS2_HUMBLE)
     for kind, fields in _FIELDS.items():
         store.register(get_types_from_msg(fields.replace(", ", "\n"), kind))

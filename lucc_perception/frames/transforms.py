@@ -7,12 +7,12 @@ from collections import defaultdict
 from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from lucc_perception.arrays import Array
 from lucc_perception.errors import LuccError
 from lucc_perception.frames.message_types import stamp_of
 from lucc_perception.geometry.ground import Ground
+from lucc_perception.geometry.rotations import quaternion_matrix
 
 _STALE_NS = 10**9  # a moving link is unknown this far from its nearest message
 
@@ -72,14 +72,14 @@ class TransformTree:
         """Tell whether a chain of links joins two frames."""
         return bool(set(self._ancestors(first)) & set(self._ancestors(second)))
 
-    def _pose(self, chain: list[str], stamp_ns: int) -> tuple[Rotation, Array]:
-        turn, shift = Rotation.identity(), np.zeros(3)
+    def _pose(self, chain: list[str], stamp_ns: int) -> tuple[Array, Array]:
+        turn, shift = np.eye(3), np.zeros(3)
         for frame in chain:
             pose = self._links[frame].at(stamp_ns)
             if pose is None:
                 raise LuccError(f"no TF for {frame} within a second of the frame's stamp")
-            step = Rotation.from_quat(pose[3:])
-            turn, shift = step * turn, step.apply(shift) + pose[:3]
+            step = quaternion_matrix(*pose[3:])
+            turn, shift = step @ turn, step @ shift + pose[:3]
         return turn, shift
 
     def ground(self, ground_frame: str, optical_frame: str, stamp_ns: int) -> Ground:
@@ -90,5 +90,5 @@ class TransformTree:
             raise LuccError(f"no TF from {ground_frame} to {optical_frame!r}")
         turn, shift = self._pose(camera[: camera.index(shared)], stamp_ns)
         base_turn, base_shift = self._pose(base[: base.index(shared)], stamp_ns)
-        height = float(base_turn.inv().apply(shift - base_shift)[2])
-        return Ground.from_pose(height, *(base_turn.inv() * turn).as_quat())
+        height = float(base_turn[:, 2] @ (shift - base_shift))
+        return Ground.from_rotation(height, base_turn.T @ turn)

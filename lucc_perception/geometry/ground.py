@@ -8,6 +8,7 @@ from lucc_perception.arrays import Array
 from lucc_perception.errors import LuccError
 from lucc_perception.geometry.lens import Lens
 from lucc_perception.geometry.resizing import Size
+from lucc_perception.geometry.rotations import quaternion_matrix
 from lucc_perception.geometry.turning import turn_points, turned_size
 
 _HIGHEST = 3  # times the range; a height in centimetres or millimetres is more
@@ -30,7 +31,12 @@ class Ground:
     @staticmethod
     def from_pose(height: float, x: float, y: float, z: float, w: float) -> "Ground":
         """Take the optical frame's height and quaternion in a frame whose z is up."""
-        down = -np.array([2 * (x * z - w * y), 2 * (y * z + w * x), 1 - 2 * (x * x + y * y)])
+        return Ground.from_rotation(height, quaternion_matrix(x, y, z, w))
+
+    @staticmethod
+    def from_rotation(height: float, rotation: Array) -> "Ground":
+        """Take the same with the rotation as a matrix."""
+        down = -rotation[2]
         # In a body frame (x ahead, z up) the camera would seem to look at the sky.
         if not (height > 0 and down[2] >= -0.7):
             raise LuccError("the image's TF frame is not an optical frame above the ground")

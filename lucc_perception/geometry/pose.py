@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from lucc_perception.arrays import Array
 from lucc_perception.errors import LuccError
 from lucc_perception.geometry.ground import Ground
 from lucc_perception.geometry.lens import Lens
 from lucc_perception.geometry.resizing import Size
+from lucc_perception.geometry.rotations import euler_matrix, quaternion_matrix
 from lucc_perception.geometry.turning import turn_points, turned_size
 
 _OPTICAL_TO_BODY = np.array([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])
@@ -42,24 +42,21 @@ class Pose:
     @staticmethod
     def from_angles(position: Array, yaw: float, pitch: float, roll: float = 0) -> "Pose":
         """Take degrees as in ROS: yaw from +x towards +y, pitch down, roll clockwise."""
-        body = Rotation.from_euler("ZYX", (yaw, pitch, roll), degrees=True).as_matrix()
-        return Pose(position, body @ _OPTICAL_TO_BODY)
+        return Pose(position, euler_matrix(yaw, pitch, roll) @ _OPTICAL_TO_BODY)
 
     @staticmethod
     def from_quaternion(position: Array, x: float, y: float, z: float, w: float) -> "Pose":
         """Take the optical frame's rotation, as TF gives it."""
         Ground.from_pose(position[2], x, y, z, w)  # refuses what cannot be an optical frame
-        return Pose(position, Rotation.from_quat((x, y, z, w)).as_matrix())
+        return Pose(position, quaternion_matrix(x, y, z, w))
 
     def locate(self, lens: Lens, size: Size, boxes: Array, turns: int = 0) -> list[Position | None]:
         """Return the centre of the vehicle in each box; None if it is too far, or cut off.
 
         The boxes lie in a frame of `size` after `turns` quarter turns have put it upright.
         """
-        upright, feet = (
-            turned_size(size, turns),
-            np.column_stack([boxes[:, [0, 2]].mean(1), boxes[:, 3]]),
-        )
+        upright = turned_size(size, turns)
+        feet = np.column_stack([boxes[:, [0, 2]].mean(1), boxes[:, 3]])
         rays = lens.rays(turn_points(feet, upright, -turns) - 0.5, size) @ self.rotation.T
         whole = (boxes[:, 0] > _EDGE * upright[0]) & (
             boxes[:, 2:4] < (1 - _EDGE) * np.array(upright)

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from footage import (
@@ -112,3 +115,12 @@ def test_rclpy_messages_decode_directly_and_from_their_bytes():
     received = [deserialise(serialization.serialize_message(one), COMPRESSED) for one in sent]
     for messages in (sent, received):
         assert [number for number, _ in decode(messages)[1]] == list(range(20))
+
+
+def test_what_nodes_import_from_here_loads_no_slow_library():
+    used = ("frames.decoder", "frames.cameras", "frames.calibration_files", "geometry.pose")
+    code = "".join(f"import lucc_perception.{name}; " for name in used)
+    loaded = subprocess.check_output(
+        [sys.executable, "-c", f"{code}import sys; print(*sys.modules)"]
+    )
+    assert not {"av", "rosbags", "scipy"} & set(loaded.decode().split())
