@@ -116,11 +116,16 @@ def _unpack_compressed(message: Any) -> tuple[Array, Layout]:
     text = format_of(message)
     # Pixel coordinates must be those of the topic, so any EXIF rotation is ignored.
     flags = cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
+    data = bytes(message.data)
     try:
-        pixels = decode_image(bytes(message.data), flags)
+        pixels = decode_image(data, flags)
     except FrameError as error:
         if text and not _STILL_CODECS.search(text):
             raise FrameError(f"unknown codec {text!r}") from error
+        if data.startswith(START_CODES):
+            raise FrameError(
+                f"it seems to be video, but its format is {text!r}; publish it as h264 or h265"
+            ) from error
         raise
     original = text.partition(";")[0].strip().lower()
     if pixels.ndim == 3:

@@ -31,7 +31,7 @@ def decode_image(data: bytes, flags: int = cv2.IMREAD_COLOR) -> Array:
         image = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     except Image.DecompressionBombError as error:
         raise FrameError(first_line(error)) from error
-    except (OSError, ValueError, IndexError, cv2.error) as error:
+    except (OSError, ValueError, IndexError, RuntimeError, cv2.error) as error:
         raise FrameError("not an image, or a damaged one") from error
     if image is None:
         raise FrameError("the image is damaged or cut off")

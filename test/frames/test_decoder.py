@@ -89,9 +89,17 @@ def test_decoding_goes_on_after_a_damaged_packet(damage):
     assert number_of(decoder.decode(sent[KEYFRAME_EVERY])[0].bgr()) == KEYFRAME_EVERY
 
 
-def test_an_unknown_codec_is_named():
-    (picture,) = Decoder().decode(packet_message(FOXGLOVE, b"1234", "prores"))
-    with pytest.raises(FrameError, match="unknown codec 'prores'"):
+@pytest.mark.parametrize(
+    ("format_", "named"),
+    [
+        ("prores", "unknown codec 'prores'"),
+        ("", "format is ''.*h265"),
+        ("jpeg", "seems to be video"),
+    ],
+)
+def test_video_whose_format_names_no_known_codec_says_so(format_, named):
+    (picture,) = Decoder().decode(packet_message(FOXGLOVE, packets("libx265")[0][1], format_))
+    with pytest.raises(FrameError, match=named):
         picture.bgr()
 
 

@@ -192,3 +192,14 @@ def test_frames_processed_plus_frames_reported_equal_frames_written(inputs):
     assert len(frames) + sum(item.frames for item in reported) == written
     assert len({frame.name.casefold() for frame in frames}) == len(frames) >= good
     assert all(item.source and item.reason for item in reported)
+
+
+@pytest.mark.skipif(".avif" not in Image.registered_extensions(), reason="Pillow lacks AVIF")
+def test_a_damaged_avif_is_named_and_the_rest_go_on(tmp_path):
+    Image.fromarray(IMAGES[0]).save(good := tmp_path / "good.avif")
+    (tmp_path / "bad.avif").write_bytes(good.read_bytes().replace(b"av01", b"\0" * 4))
+    good.unlink()
+    write_image(tmp_path / "good.png", IMAGES[0])
+    frames, (lost,) = read(tmp_path)
+    assert [frame.name for frame in frames] == ["good"]
+    assert "bad.avif: not an image, or a damaged one" in lost
