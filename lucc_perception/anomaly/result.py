@@ -51,7 +51,7 @@ class AnomalyResult:
         confirmed: The regions that have lasted; None if the camera is blind.
         obstacles: Those of them on the road and in range; None if it is blind or not calibrated.
         blind: "black", "blinded" or "covered". The score is then 1 everywhere.
-        frozen: The picture has not changed for 2 s. No road is then free.
+        frozen: No new picture has come for 2 s. No road is then free.
         stale: The frame's stamp is far from the present. No ray then clears a costmap.
         no_geometry: Why there is nothing in metres, if the camera is not calibrated.
 

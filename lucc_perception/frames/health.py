@@ -1,7 +1,7 @@
 """Telling when a camera shows nothing, or nothing new, so that a clear road would be a lie."""
 
 import zlib
-from collections import Counter
+from collections import Counter, deque
 
 import cv2
 import numpy as np
@@ -12,6 +12,7 @@ from lucc_perception.frames.frame import Frame
 from lucc_perception.geometry.resizing import resize_image, resize_mask
 
 FROZEN_SECONDS = 2.0
+_BUFFERS = 8  # a stalled driver may go round this many old pictures
 _GRID = (126, 70)  # coarse enough to average out a sensor's noise
 _BLACK, _WHITE = 14, 245
 _LIT_SHARE, _BURNT_SHARE = 0.01, 0.85
@@ -38,21 +39,23 @@ def blindness(image: Array, ignored: Array | None = None) -> str | None:
 
 
 class FreezeWatch:
-    """Notices a camera that sends one picture over and over."""
+    """Notices a camera that sends one picture, or the same few, over and over."""
 
     def __init__(self) -> None:
-        self._sample = b""
-        self._checksum: int | None = None
+        # The checksums of each recent picture: of some rows, and of all if it was read whole.
+        self._recent: deque[tuple[int, int | None]] = deque(maxlen=_BUFFERS)
         self._since = 0.0
 
     def is_frozen(self, image: Array, seconds: float) -> bool:
         """Take a camera's next picture and its time on a steady clock."""
-        sample = image[:: max(len(image) // 16, 1)].tobytes()
-        # Only a picture that looks unchanged is worth reading whole.
-        checksum = zlib.crc32(np.ascontiguousarray(image).data) if sample == self._sample else None
-        if checksum is None or self._checksum not in (None, checksum):
-            self._since = seconds
-        self._sample, self._checksum = sample, checksum
+        sample = zlib.crc32(image[:: max(len(image) // 16, 1)].tobytes())
+        alike = {whole for rows, whole in self._recent if rows == sample}
+        # Only a picture that looks like an old one is worth reading whole.
+        checksum = zlib.crc32(np.ascontiguousarray(image).data) if alike else None
+        if checksum not in alike:
+            self._recent.append((sample, checksum))
+            if alike != {None}:
+                self._since = seconds
         return seconds - self._since >= FROZEN_SECONDS - 1e-6
 
 

@@ -39,3 +39,14 @@ def test_a_camera_is_frozen_only_while_not_one_pixel_changes():
     assert [watch.is_frozen(image, second) for second in range(3)] == [False, False, True]
     image[7, 9] += 1
     assert [watch.is_frozen(image, second) for second in range(3, 6)] == [False, False, True]
+
+
+@pytest.mark.parametrize(("buffers", "frozen"), [(2, True), (8, True), (40, False)])
+@pytest.mark.parametrize("row", [0, 7])  # one that is sampled, and one that is not
+def test_a_camera_that_goes_round_a_few_old_pictures_is_frozen(buffers, frozen, row):
+    watch, image, states = FreezeWatch(), street(), []
+    for tick in range(100):
+        image[row, 9] = tick % buffers
+        states.append(watch.is_frozen(image, tick / 30))
+    assert not any(states[:60])
+    assert states[80:] == [frozen] * 20
