@@ -61,8 +61,6 @@ class FalseAlarms:
             )
 
     def _rates(self) -> Array:
-        if not self.frames:
-            raise LuccError("no frame shows a road")
         return np.asarray(self._counts[::-1].cumsum()[::-1] / self._counts.sum())
 
     def rate_at(self, threshold: float) -> float:
@@ -70,8 +68,6 @@ class FalseAlarms:
         return float(self._rates()[round(threshold * _STEPS)])
 
     def threshold_for(self, rate: float) -> float:
-        """Return the lowest threshold that gives no more than this share."""
+        """Return the lowest threshold that gives no more than this share; 1 if none does."""
         steps = np.flatnonzero(self._rates()[1:] <= rate) + 1  # 0 would stand for the default
-        if not len(steps):
-            raise LuccError("no threshold is high enough; is there something on the road?")
-        return int(steps[0]) / _STEPS
+        return int(steps.min(initial=_STEPS)) / _STEPS

@@ -34,6 +34,7 @@ def test_thresholds_for_wanted_rates_by_hand():
         ([0.3] * 99, 0.05, "too short: 99 frames show a road, and 100"),
         ([0.3] * 150, 0.005, "200 are needed"),
         ([0.3] * 95 + [0.9] * 5, 0.01, "not clean.*at 0.9"),
+        ([0.3] * 95 + [1] * 5, 0.01, "not clean.*at 1 "),
     ],
 )
 def test_a_drive_that_is_too_short_or_not_clean_is_refused(peaks, rate, named):

@@ -6,7 +6,9 @@ import json
 import logging
 from collections.abc import Mapping
 from contextlib import closing
+from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -20,6 +22,7 @@ from lucc_perception.files import atomic_path
 from lucc_perception.frames.cameras import Cameras
 from lucc_perception.frames.frame import Frame
 from lucc_perception.frames.sources import open_sources
+from lucc_perception.overlap import read_ahead
 
 logger = logging.getLogger(__name__)
 
@@ -69,17 +72,26 @@ def _ignore_masks(cameras: Cameras, topics: Mapping[str, str]) -> list[str]:
     return [f"{topic}={file}" if topic else file for topic, file in files.items() if file]
 
 
+def _networks(settings: AnomalySettings) -> dict[str, Any]:
+    """Return the parameters that choose other networks than the shipped ones, from any folder."""
+    chosen = {
+        declared.name: list(value) if isinstance(value, tuple) else value
+        for declared in fields(settings)
+        if declared.name.startswith(("weights", "segmenter"))
+        and (value := getattr(settings, declared.name)) != declared.default
+    }
+    paths = chosen.keys() & {"weights", "segmenter"}
+    return chosen | {name: str(Path(chosen[name]).expanduser().resolve()) for name in paths}
+
+
 def _run(options: argparse.Namespace) -> int:
     settings = read_settings(options, AnomalySettings)
     rate = DEFAULT_RATES[options.of] if options.false_alarms is None else options.false_alarms
     if options.out and options.out.exists():
         raise LuccError(f"{options.out}: exists already, and parameters are never overwritten")
-    sources, alarms = (
-        open_sources(options.inputs, options.topic, settings.ground_frame),
-        FalseAlarms(options.of),
-    )
-    progress = Progress(itertools.chain(*sources), sum(source.total for source in sources))
-    topics = {}
+    sources = open_sources(options.inputs, options.topic, settings.ground_frame)
+    progress = Progress(read_ahead(itertools.chain(*sources)), sum(one.total for one in sources))
+    alarms, topics = FalseAlarms(options.of), {}
     with closing(AnomalyPipeline(settings, camera_names(sources))) as pipeline:
         for frame in progress:
             if isinstance(frame, Frame):
@@ -89,10 +101,8 @@ def _run(options: argparse.Namespace) -> int:
     threshold = alarms.threshold_for(rate)
     if threshold < pipeline.threshold:
         logger.warning("this is below the threshold so far; more beside the road will be masked")
-    # A threshold holds for the profile, weights and ignore masks that it was found with.
-    parameters = {"threshold": threshold, "profile": pipeline.profile}
-    if settings.weights:
-        parameters["weights"] = str(settings.store.weights.resolve())
+    # A threshold holds for the profile, networks and ignore masks that it was found with.
+    parameters = {"threshold": threshold, "profile": pipeline.profile} | _networks(settings)
     if masks := _ignore_masks(pipeline.cameras, topics):
         parameters["ignore_masks"] = masks
     measured = {
