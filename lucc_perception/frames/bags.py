@@ -11,16 +11,16 @@ from lucc_perception.frames.bag_calibration import BagCalibration
 from lucc_perception.frames.bag_cameras import ImageTopic, holds_images, not_cameras
 from lucc_perception.frames.bag_storage import Stored, Wanted, count_messages, read_storage
 from lucc_perception.frames.bit_depth import BitDepth
+from lucc_perception.frames.cameras import GROUND_FRAME
 from lucc_perception.frames.decoder import Decoder, Picture
 from lucc_perception.frames.deferred_decoder import DeferredDecoder
 from lucc_perception.frames.encodings import unpack
-from lucc_perception.frames.frame import Frame, Shot, Skipped, loaded
+from lucc_perception.frames.frame import Frame, Shot, Skipped, frame_name, loaded
 from lucc_perception.frames.message_types import CAMERA_TYPES, deserialise
 from lucc_perception.frames.names import Names
 from lucc_perception.frames.recordings import Recording
 from lucc_perception.frames.topics import absolute, camera_of, flat_name
 
-GROUND_FRAME = "base_footprint"
 _SURVEY_TRIES = 10  # some drivers begin with empty messages
 _DEPTH_SAMPLES = 200  # frames of a topic that set its white level before the first is converted
 
@@ -215,12 +215,9 @@ class _TopicReader:
         else:
             yield from self._shots(pictures)
 
-    def _name(self, index: int) -> str:
-        return f"{self._camera}_{index:06d}"
-
     def _skipped(self, index: int, reason: str, lost: bool = True) -> Skipped:
         where = f"{self._topic}, frame {index}" if lost else self._topic
-        return Skipped(self._name(index), f"{where}: {reason}", self._source, 1, lost)
+        return Skipped(frame_name(self._camera, index), f"{where}: {reason}", self._source, 1, lost)
 
     def _skip(self, reason: str, lost: bool = True) -> Skipped:
         self._index += 1
@@ -249,7 +246,7 @@ class _TopicReader:
             image,
             self._camera,
             index,
-            self._name(index),
+            frame_name(self._camera, index),
             stamp_ns,
             self._topic,
             frame_id,

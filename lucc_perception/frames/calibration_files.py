@@ -95,8 +95,6 @@ def _ground(file: dict[str, Any]) -> Ground | None:
         return None
     (height,) = _numbers(file, "camera_height", count=1)
     (pitch,) = _numbers(file, "camera_pitch", count=1)
-    if height <= 0 or abs(pitch) > 90:
-        raise LuccError("camera_height is metres above 0, and camera_pitch degrees from -90 to 90")
     return Ground.from_pitch(float(height), float(pitch))
 
 

@@ -14,6 +14,7 @@ from lucc_perception.geometry.camera import Camera
 from lucc_perception.geometry.ground import Ground
 from lucc_perception.settings import Settings, setting
 
+GROUND_FRAME = "base_footprint"
 _ROTATIONS = {str(degrees): degrees % 360 for degrees in range(-270, 360, 90)}
 
 
@@ -30,7 +31,7 @@ class CameraSettings(Settings):
         "Degrees clockwise (0, 90, 180 or 270) that turn each camera's picture upright; "
         "empty to use TF.",
     )
-    ground_frame: str = setting("base_footprint", "The TF frame in which the ground is z = 0.")
+    ground_frame: str = setting(GROUND_FRAME, "The TF frame in which the ground is z = 0.")
     max_range: float = setting(
         30.0,
         "Metres beyond which nothing is placed. Errors grow with the square of the range.",
@@ -89,9 +90,9 @@ class Cameras:
         # A file's own name may hold an equals sign.
         bare = [x for x in entries if "=" not in x or Path(x).expanduser().exists()]
         if len(bare) > 1 and not len(bare) == len(entries) == len(self.names):
+            each = f" for {len(self.names)} cameras; give one for each," if self.names else "; give"
             raise LuccError(
-                f"{parameter} has {len(entries)} values for {len(self.names)} cameras; "
-                "give one for each, one for all, or write CAMERA=VALUE"
+                f"{parameter} has {len(entries)} values{each} one for all, or write CAMERA=VALUE"
             )
         values = dict(zip(self.names if len(bare) > 1 else [None], bare, strict=False))
         for alias, _, value in (x.partition("=") for x in entries if x not in bare):
@@ -123,11 +124,11 @@ class Cameras:
 
 def _ground(height: str, pitch: str) -> Ground:
     try:
-        if 0 < float(height) < 1000 and abs(float(pitch)) <= 90:
-            return Ground.from_pitch(float(height), float(pitch))
-    except ValueError:
-        pass
-    raise LuccError(
-        f"camera_heights and camera_pitches give a camera {height!r} and {pitch!r}; it needs "
-        "both: metres above 0, and degrees from -90 to 90"
-    )
+        return Ground.from_pitch(float(height), float(pitch))
+    except ValueError as error:
+        raise LuccError(
+            f"camera_heights and camera_pitches give a camera {height!r} and {pitch!r}; "
+            "it needs both, as numbers"
+        ) from error
+    except LuccError as error:
+        raise LuccError(f"camera_heights and camera_pitches: {error}") from error

@@ -58,6 +58,11 @@ class Shot:
     load: Callable[[], Frame | Skipped]
 
 
+def frame_name(camera: str, index: int) -> str:
+    """Return the `Frame.name` of a camera's frame."""
+    return f"{camera}_{index:06d}"
+
+
 def loaded(shots: Iterable[Shot | Skipped]) -> Iterator[Frame | Skipped]:
     """Load every shot."""
     return (one if isinstance(one, Skipped) else one.load() for one in shots)

@@ -18,7 +18,15 @@ from lucc_perception.files import atomic_path
 from lucc_perception.frames.bit_depth import BitDepth
 from lucc_perception.frames.calibration_files import calibration_beside, camera_from_file
 from lucc_perception.frames.decoder import video_frame_to_bgr
-from lucc_perception.frames.frame import MAX_PIXELS, Frame, Shot, Skipped, check_size, loaded
+from lucc_perception.frames.frame import (
+    MAX_PIXELS,
+    Frame,
+    Shot,
+    Skipped,
+    check_size,
+    frame_name,
+    loaded,
+)
 from lucc_perception.frames.reel import Entry, Reel, can_skip
 from lucc_perception.frames.timebase import creation_timebase
 from lucc_perception.frames.topics import made_up_topic
@@ -83,7 +91,7 @@ class VideoSource:
 
     def _skipped(self, index: int, reason: str, lost: bool = True) -> Skipped:
         reason = f"{self._label}, frame {index}: {reason}" if lost else f"{self._label}: {reason}"
-        return Skipped(f"{self.camera}_{index:06d}", reason, str(self.path), 1, lost)
+        return Skipped(frame_name(self.camera, index), reason, str(self.path), 1, lost)
 
     def _pictures(self, container: Any, stream: Any, log: PacketLog) -> Iterator[Any]:
         """Yield each picture, or the reason why a packet gave none, and whether it is lost."""
@@ -118,7 +126,7 @@ class VideoSource:
             image,
             self.camera,
             index,
-            f"{self.camera}_{index:06d}",
+            frame_name(self.camera, index),
             stamp_ns,
             self.topic,
             f"{self.topic.split('/')[1]}_optical",

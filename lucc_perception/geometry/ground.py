@@ -25,6 +25,11 @@ class Ground:
     @staticmethod
     def from_pitch(height: float, degrees: float) -> "Ground":
         """Take a level camera that is tilted down by `degrees`."""
+        if not (0 < height < 1000 and abs(degrees) <= 90):
+            raise LuccError(
+                f"a camera's height is {height:g} and its pitch {degrees:g}; "
+                "they are metres above 0 and under 1000, and degrees from -90 to 90"
+            )
         pitch = np.radians(degrees)
         return Ground(np.array([0, np.cos(pitch), np.sin(pitch)]), height)
 
@@ -116,10 +121,6 @@ class GroundProjection:
         """N x 2 pixels -> their N x 3 directions."""
         upright = turned_size(self.size, self.turns)
         return self.lens.rays(turn_points(pixels + 0.5, upright, -self.turns) - 0.5, self.size)
-
-    def on_ground(self, pixels: Array) -> Array:
-        """N x 2 pixels -> the N x 3 points of ground that they show; NaN out of range."""
-        return self.ground.hit(self.rays(pixels), self.max_range)
 
     def stand_up(self, box: Array, distance: float | None = None) -> Upright | None:
         """Place a box (left, top, right, bottom, at pixel edges) by its lower edge.

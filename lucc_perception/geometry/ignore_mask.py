@@ -4,9 +4,7 @@ import numpy as np
 
 from lucc_perception.arrays import Array
 from lucc_perception.errors import FrameError
-from lucc_perception.geometry.resizing import Size, resize_mask, size_of
-
-_SHAPE_TOLERANCE = 0.02
+from lucc_perception.geometry.resizing import Size, resize_mask, same_shape, size_of
 
 
 class IgnoreMask:
@@ -20,7 +18,7 @@ class IgnoreMask:
         """Return true where a frame of this size is ignored."""
         if size_of(self._latest) != size:
             width, height = size_of(self._ignored)
-            if abs(np.log(width * size[1] / (height * size[0]))) > _SHAPE_TOLERANCE:
+            if not same_shape(size, (width, height)):
                 raise FrameError(
                     f"{self.name}: the mask is {width}x{height}, "
                     f"another shape than the {size[0]}x{size[1]} frame"

@@ -9,11 +9,10 @@ import numpy as np
 
 from lucc_perception.arrays import Array
 from lucc_perception.errors import LuccError
-from lucc_perception.geometry.resizing import Size
+from lucc_perception.geometry.resizing import Size, same_shape
 
 _FISHEYE = ("equidistant", "fisheye")
 _PINHOLE = ("", "plumb_bob", "rational_polynomial")
-_SHAPE_TOLERANCE = 0.02
 _MOST_OFF_CENTRE = 0.2  # of the sensor's side; a matrix for half the size is off by 0.25
 _WIDEST = np.tan(np.radians(85))  # OpenCV's fisheye model ends at 90 degrees from the axis
 
@@ -70,7 +69,7 @@ class Lens:
     def check_fits(self, size: Size) -> None:
         """Refuse images that this calibration cannot be for: every range would be wrong."""
         (width, height), (own_width, own_height) = size, self.size
-        if abs(width * own_height / (height * own_width) - 1) > _SHAPE_TOLERANCE:
+        if not same_shape(size, self.size):
             raise LuccError(
                 f"the calibration is for {own_width}x{own_height}, not {width}x{height}"
             )

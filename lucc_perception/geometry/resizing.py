@@ -8,6 +8,7 @@ import numpy as np
 from lucc_perception.arrays import Array
 
 MAX_STRETCH = 1.35  # the networks train on up to about this much distortion
+_SHAPE_TOLERANCE = 0.02
 
 Size = tuple[int, int]  # width, height
 
@@ -15,6 +16,11 @@ Size = tuple[int, int]  # width, height
 def size_of(image: Array) -> Size:
     """Return an image's width and height."""
     return image.shape[1], image.shape[0]
+
+
+def same_shape(first: Size, second: Size) -> bool:
+    """Tell whether one size is the other scaled, but for rounding."""
+    return abs(first[0] * second[1] / (first[1] * second[0]) - 1) <= _SHAPE_TOLERANCE
 
 
 def resize_image(image: Array, size: Size) -> Array:

@@ -77,6 +77,7 @@ def test_files_as_their_tools_write_them(tmp_path, text, model):
         (ROS.replace("-0.2", "nan"), "distortion_coefficients needs only finite"),
         (ROS + "camera_height: 1,4\ncamera_pitch: 2", "camera_height holds something"),
         (ROS + "camera_height: 1.4", "no camera_pitch"),
+        (ROS + "camera_height: 1400\ncamera_pitch: 2", "height is 1400.*metres"),
         (ROS + "camera_model: mei", "'mei'"),
         (KALIBR.replace("pinhole", "omni"), "'omni'"),
         (KALIBR + KALIBR.replace("cam0", "cam1"), "cam0, cam1"),

@@ -102,3 +102,8 @@ def test_a_list_is_in_order_for_all_or_by_name(heights, expected):
 def test_bad_settings_are_named(given, named):
     with pytest.raises(LuccError, match=named):
         Cameras(CameraSettings(**given), TWO)
+
+
+def test_where_the_cameras_are_not_known_beforehand_a_list_in_order_is_not_advised():
+    with pytest.raises(LuccError, match="2 values; give one for all, or write CAMERA=VALUE"):
+        Cameras(CameraSettings(camera_rotations=("0", "90")))

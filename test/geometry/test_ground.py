@@ -18,6 +18,10 @@ PLAIN = Lens(SIZE, MATRIX, np.zeros(5))
 AHEAD = Rotation.from_quat([-0.5, 0.5, -0.5, 0.5])
 
 
+def on_ground(projection, pixel):
+    return projection.ground.hit(projection.rays(pixel), projection.max_range)[0]
+
+
 @given(
     st.floats(5, 29),
     st.floats(-0.3, 0.3),
@@ -36,7 +40,7 @@ def test_a_point_of_the_ground_is_found_through_any_lens_and_pose(
     pixel = project(point[None, None], np.zeros(3), np.zeros(3), MATRIX, distortion)[0][0]
     lens = Lens(SIZE, MATRIX, distortion, "equidistant" if fisheye else "plumb_bob")
     binned = GroundProjection(lens, Ground.from_pose(height, *pose.as_quat()), (640, 360), 50)
-    assert binned.on_ground((pixel + 0.5) / 2 - 0.5)[0] == pytest.approx(point, abs=0.02)
+    assert on_ground(binned, (pixel + 0.5) / 2 - 0.5) == pytest.approx(point, abs=0.02)
     level = Rotation.from_euler("y", pitch, degrees=True) * AHEAD
     assert Ground.from_pitch(height, pitch).down == pytest.approx(
         Ground.from_pose(height, *level.as_quat()).down
@@ -88,7 +92,7 @@ def test_binning_applied_twice_gives_no_metres(wrong):
 def test_a_corner_of_the_sensor_and_trailing_zeros_are_fine(given, size, pixel):
     lens = Lens.from_camera_info(given, rectified=False)
     ground = GroundProjection(lens, Ground.from_pitch(1.5, 0), size, 30)
-    assert ground.on_ground(np.array([pixel]))[0] == pytest.approx((0, 1.5, 10), abs=1e-4)
+    assert on_ground(ground, np.array([pixel])) == pytest.approx((0, 1.5, 10), abs=1e-4)
 
 
 def test_which_topics_are_rectified():
