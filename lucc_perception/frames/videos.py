@@ -32,6 +32,7 @@ from lucc_perception.frames.timebase import creation_timebase
 from lucc_perception.frames.topics import made_up_topic
 from lucc_perception.frames.video_timing import DEFAULT_RATE, Clock, PacketLog
 from lucc_perception.geometry.resizing import resize_image, shrink, size_of
+from lucc_perception.geometry.turning import turn_image
 
 # A playlist that passes for a video must not make FFmpeg fetch what it lists. Nor is a % in a
 # file's name a pattern.
@@ -177,7 +178,7 @@ def upright_bgr(picture: Any, depth: BitDepth) -> Array:
         image = cv2.cvtColor(depth.to_bytes(picture.to_ndarray()), cv2.COLOR_GRAY2BGR)
     else:
         image = video_frame_to_bgr(picture)
-    return np.ascontiguousarray(np.rot90(image, round(picture.rotation / 90)))
+    return np.ascontiguousarray(turn_image(image, -round(picture.rotation / 90)))
 
 
 class VideoWriter:
@@ -186,6 +187,8 @@ class VideoWriter:
     _TICK = Fraction(1, 1000)
     _LONGEST_PAUSE = 2000
     _LONGEST_SIDE = 16384  # the encoder's limit
+    # From this many pixels, a quarter of the encoder's time is worth a file twice as large.
+    _QUICK_FROM = 1280 * 720
 
     def __init__(self, container: Any, quality: int) -> None:
         self._container = container
@@ -202,6 +205,9 @@ class VideoWriter:
             # H.264 in 4:2:0, which every player takes, needs even sides.
             size = size_of(shrink(image, self._LONGEST_SIDE))
             stream.width, stream.height = (extent + extent % 2 for extent in size)
+            if stream.width * stream.height >= self._QUICK_FROM:
+                quick = {"preset": "ultrafast", "x264-params": "cabac=1:deblock=1"}
+                stream.codec_context.options |= quick
         else:
             pause = stamp_ms - self._stamp_ms
             self._ticks += pause if 0 < pause <= self._LONGEST_PAUSE else 1000 // DEFAULT_RATE

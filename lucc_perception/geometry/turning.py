@@ -1,9 +1,12 @@
 """Quarter turns of pictures and of the points in them. A positive turn is clockwise."""
 
+import cv2
 import numpy as np
 
 from lucc_perception.arrays import Array
 from lucc_perception.geometry.resizing import Size
+
+_TURNS = (cv2.ROTATE_90_CLOCKWISE, cv2.ROTATE_180, cv2.ROTATE_90_COUNTERCLOCKWISE)
 
 
 def turned_size(size: Size, turns: int) -> Size:
@@ -13,7 +16,10 @@ def turned_size(size: Size, turns: int) -> Size:
 
 def turn_image(image: Array, turns: int) -> Array:
     """Turn a picture. Without a turn, it is not copied."""
-    return np.ascontiguousarray(np.rot90(image, -turns)) if turns % 4 else image
+    if not turns % 4:
+        return image
+    values = image.view(np.uint8) if image.dtype == bool else image
+    return cv2.rotate(values, _TURNS[turns % 4 - 1]).view(image.dtype)
 
 
 def turn_points(points: Array, size: Size, turns: int) -> Array:

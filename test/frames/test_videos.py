@@ -10,11 +10,12 @@ def ticks_of(frames):
     return [round(frame.stamp_ns / 1e8) for frame in frames]
 
 
-def test_round_trip_with_odd_sides(tmp_path):
-    frames, lost = read(make_video(tmp_path / "a b:é %d.MP4", [street((97, 65))] * 4, rate=5))
+@pytest.mark.parametrize("size", [(97, 65), (1281, 721)])
+def test_round_trip_with_odd_sides(tmp_path, size):
+    frames, lost = read(make_video(tmp_path / "a b:é %d.MP4", [street(size)] * 4, rate=5))
     assert lost == []
     assert ticks_of(frames) == [0, 2, 4, 6]
-    assert np.abs(frames[0].image.astype(int) - street((98, 66))).mean() < 6
+    assert np.abs(frames[0].image.astype(int) - street((size[0] + 1, size[1] + 1))).mean() < 6
 
 
 def test_a_picture_too_wide_for_the_encoder_is_written_smaller(tmp_path):

@@ -33,3 +33,11 @@ def test_a_box_turns_with_its_picture(turns, left, top):
 def test_only_wide_frames_are_tiled():
     sizes = [(1920, 1080), (2048, 1024), (480, 640), (400, 100), (1242, 375), (7680, 1080)]
     assert [Layout(size, TILE).tiles for size in sizes] == [1, 1, 1, 1, 2, 4]
+
+
+@given(st.integers(-3, 4), st.sampled_from([("u1", 3), ("u1",), ("f4",), ("?",)]))
+def test_any_picture_turns_as_in_numpy(turns, kind):
+    image = np.random.default_rng(0).integers(0, 3, (5, 18, *kind[1:])).astype(kind[0])[:, ::2]
+    turned = turn_image(image, turns)
+    assert turned.dtype == image.dtype
+    assert np.array_equal(turned, np.rot90(image, -turns))
