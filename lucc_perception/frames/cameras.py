@@ -14,7 +14,6 @@ from lucc_perception.geometry.camera import Camera
 from lucc_perception.geometry.ground import Ground
 from lucc_perception.settings import Settings, setting
 
-GROUND_FRAME = "base_footprint"
 _ROTATIONS = {str(degrees): degrees % 360 for degrees in range(-270, 360, 90)}
 
 
@@ -31,7 +30,7 @@ class CameraSettings(Settings):
         "Degrees clockwise (0, 90, 180 or 270) that turn each camera's picture upright; "
         "empty to use TF.",
     )
-    ground_frame: str = setting(GROUND_FRAME, "The TF frame in which the ground is z = 0.")
+    ground_frame: str = setting("base_footprint", "The TF frame in which the ground is z = 0.")
     max_range: float = setting(
         30.0,
         "Metres beyond which nothing is placed. Errors grow with the square of the range.",

@@ -74,7 +74,7 @@ def _ignore_masks(cameras: Cameras, topics: Mapping[str, str]) -> list[str]:
 
 def _networks(settings: AnomalySettings) -> dict[str, Any]:
     """Return the parameters that choose other networks than the shipped ones, from any folder."""
-    chosen = {
+    chosen: dict[str, Any] = {
         declared.name: list(value) if isinstance(value, tuple) else value
         for declared in fields(settings)
         if declared.name.startswith(("weights", "segmenter"))
