@@ -11,6 +11,7 @@ from lucc_perception.frames.bag_calibration import BagCalibration
 from lucc_perception.frames.bag_cameras import ImageTopic, holds_images, not_cameras
 from lucc_perception.frames.bag_storage import Stored, Wanted, count_messages, read_storage
 from lucc_perception.frames.bit_depth import BitDepth
+from lucc_perception.frames.cameras import CameraSettings
 from lucc_perception.frames.decoder import Decoder, Picture
 from lucc_perception.frames.deferred_decoder import DeferredDecoder
 from lucc_perception.frames.encodings import unpack
@@ -20,7 +21,7 @@ from lucc_perception.frames.names import Names
 from lucc_perception.frames.recordings import Recording
 from lucc_perception.frames.topics import absolute, camera_of, flat_name
 
-GROUND_FRAME = "base_footprint"
+GROUND_FRAME = CameraSettings.ground_frame
 _SURVEY_TRIES = 10  # some drivers begin with empty messages
 _DEPTH_SAMPLES = 200  # frames of a topic that set its white level before the first is converted
 
