@@ -1,11 +1,19 @@
 """Reading and writing on threads of their own, while the networks run."""
 
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from typing import TypeVar
 
 Item = TypeVar("Item")
+
+
+def batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    """Yield the items in lists, of which only the last may be shorter than `size`."""
+    source = iter(items)
+    while batch := list(islice(source, size)):
+        yield batch
 
 
 def read_ahead(items: Iterable[Item]) -> Iterator[Item]:
@@ -21,16 +29,19 @@ def read_ahead(items: Iterable[Item]) -> Iterator[Item]:
 class WriteBehind:
     """Runs one task at a time. Its error is raised by the next `start`, or as the block ends."""
 
-    def __enter__(self) -> "WriteBehind":
-        self._writer = ThreadPoolExecutor(1, "writer")
+    def __init__(self) -> None:
+        self._writer, self._turn = ThreadPoolExecutor(1, "writer"), threading.Lock()
         self._latest: Future[object] | None = None
+
+    def __enter__(self) -> "WriteBehind":
         return self
 
     def start(self, task: Callable[..., object], *arguments: object) -> None:
-        """Wait for the task before, and begin this one."""
-        if self._latest:
-            self._latest.result()
-        self._latest = self._writer.submit(task, *arguments)
+        """Wait for the task before, and begin this one. Any thread may call this."""
+        with self._turn:
+            if self._latest:
+                self._latest.result()
+            self._latest = self._writer.submit(task, *arguments)
 
     def __exit__(self, failure: object, *_: object) -> None:
         self._writer.shutdown()

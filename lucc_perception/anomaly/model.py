@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lucc_perception.anomaly.segmenter import Segmenter, read_segmenter
-from lucc_perception.anomaly.settings import PROFILES, WINDOW, AnomalySettings
+from lucc_perception.anomaly.settings import LOOKS, PROFILES, WINDOW, AnomalySettings
 from lucc_perception.engines.cache import graph_code
 from lucc_perception.engines.interface import Model, Tensors
 from lucc_perception.engines.loading import LoadedModel, load_model
@@ -29,6 +29,7 @@ OUTPUTS = (
     *("entropy", "distance", "perceptual", "synthesis", "features"),
 )
 WANTED_RATE = 30
+_LEFT_OUT = "the accurate profile is left out: %s"
 
 
 def _probe(size: Size, merged_share: float = 0) -> Tensors:
@@ -67,27 +68,28 @@ def synboost_model(store: ModelStore, size: Size) -> Model:
 
 
 def wrapping_model(store: ModelStore, segmenter: Segmenter) -> Model:
-    """Describe SynBoost round the user's own segmenter. No transformer of ours runs."""
+    """Describe SynBoost round the user's own segmenter. No transformer of ours runs.
+
+    So there is no visibility: from pixels alone, tape and drops pass for clear road.
+    """
     size = segmenter.working_size
 
     def load() -> Sequence["Stage"]:
         from lucc_perception.anomaly.segmenter_stage import SegmenterStage  # noqa: PLC0415
-        from lucc_perception.networks import visibility  # noqa: PLC0415 (these import torch)
-        from lucc_perception.networks.synboost import wrapping  # noqa: PLC0415
+        from lucc_perception.networks.synboost import wrapping  # noqa: PLC0415 (these import torch)
 
         feeding = segmenter.channels_last, segmenter.rgb, segmenter.mean, segmenter.std
         return [
             wrapping.Preparation(segmenter.size, *feeding),
             SegmenterStage(segmenter),
             *wrapping.load_wrapping(store, size),
-            visibility.Visibility(visibility.load_visibility(store).head, with_features=False),
         ]
 
-    trained = ("synthesis", PLAIN_DISSIMILARITY, "visibility")
-    code = graph_code("synboost.wrapping"), graph_code("visibility")
+    trained, code = ("synthesis", PLAIN_DISSIMILARITY), graph_code("synboost.wrapping")
     fingerprint = repr(([store.digest(stage) for stage in trained], segmenter.digest, code))
     stages = ("preparation", "segmenter", "uncertainty", *trained)
-    return Model(stages, fingerprint, OUTPUTS, load, partial(_probe, size), exports=store.graphs)
+    outputs = tuple(name for name in OUTPUTS if name != "visibility")
+    return Model(stages, fingerprint, outputs, load, partial(_probe, size), exports=store.graphs)
 
 
 def profile_model(settings: AnomalySettings, profile: str) -> Model:
@@ -119,48 +121,46 @@ def third_stage(settings: AnomalySettings) -> str:
 
 def provenance(settings: AnomalySettings) -> dict[str, str]:
     """Identify each set of weights that a result depends on."""
-    stages = ("synthesis", third_stage(settings), "visibility")
-    digests = {stage: settings.store.digest(stage) for stage in stages}
-    if settings.segmenter:
-        return {"segmenter": read_segmenter(settings, PROFILES["fast"]).digest} | digests
-    return {"segmentation": settings.store.digest("segmentation")} | digests
+    if not settings.segmenter:
+        return {stage: settings.store.digest(stage) for stage in STAGES}
+    trained = {stage: settings.store.digest(stage) for stage in ("synthesis", PLAIN_DISSIMILARITY)}
+    return {"segmenter": read_segmenter(settings, PROFILES["fast"]).digest} | trained
 
 
-def load_profile(settings: AnomalySettings, cameras: int) -> tuple[str, LoadedModel]:
+def load_profile(settings: AnomalySettings, cameras: int, streams: int) -> tuple[str, LoadedModel]:
     """Load the profile that was asked for, or the best that keeps up with the cameras."""
 
     def load(profile: str, backend: str = settings.backend) -> LoadedModel:
-        return load_model(profile_model(settings, profile), backend)
+        return load_model(profile_model(settings, profile), backend, streams)
 
-    def load_accurate(backend: str = settings.backend) -> LoadedModel | None:
-        try:
-            return load("accurate", backend)
-        except LuccError as error:  # too little memory, or only the fast profile was exported
-            refusals.append(error)
-            return None
-
-    def keeps_up(loaded: LoadedModel, looks: int) -> bool:
-        return loaded.seconds_per_run() * looks * cameras * WANTED_RATE <= 1
+    def rate(profile: str, loaded: LoadedModel) -> float:
+        return 1 / loaded.seconds_per_run() / LOOKS[profile]
 
     if settings.profile != "auto":
         return settings.profile, load(settings.profile)
-    refusals: list[LuccError] = []
-    if not cameras and (accurate := load_accurate()):
+    wanted = WANTED_RATE * cameras
+    if not cameras:
+        try:
+            loaded = load("accurate")
+        except LuccError as error:  # too little memory, or only the fast profile was exported
+            loaded = load("balanced")  # which raises what is wrong with both
+            logger.warning(_LEFT_OUT, error)
+            return "balanced", loaded
         logger.info("profile: accurate, the best for photos")
-        return "accurate", accurate
+        return "accurate", loaded
     loaded = load("fast")
-    profile = "balanced" if not cameras or keeps_up(loaded, 2) else "fast"
-    # Where even that falls behind, the accurate profile is not worth a build.
-    if cameras and profile == "balanced" and (accurate := load_accurate(loaded.backend)):
-        if keeps_up(accurate, 2):
-            loaded.engine.close()
-            profile, loaded = "accurate", replace(accurate, passed_over=loaded.passed_over)
-        else:
-            accurate.engine.close()
-    for refusal in refusals:
-        logger.warning("the accurate profile is left out: %s", refusal)
-    rate = 1 / loaded.seconds_per_run() / (1 if profile == "fast" else 2)
+    profile = "balanced" if rate("balanced", loaded) >= wanted else "fast"
+    if profile == "balanced":  # where that falls behind, `accurate` is not worth a build
+        try:
+            unused = accurate = replace(
+                load("accurate", loaded.backend), passed_over=loaded.passed_over
+            )
+            if rate("accurate", accurate) >= wanted:
+                profile, loaded, unused = "accurate", accurate, loaded
+            unused.engine.close()
+        except LuccError as error:
+            logger.warning(_LEFT_OUT, error)
     logger.info(
-        "profile: %s (%.1f frames a second; %d wanted)", profile, rate, WANTED_RATE * cameras
+        "profile: %s (%.1f frames a second; %d wanted)", profile, rate(profile, loaded), wanted
     )
     return profile, loaded

@@ -3,13 +3,16 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
 
 from lucc_perception.anomaly.far_look import FarLook, Window, far_window, join_looks
 from lucc_perception.anomaly.interpreter import Interpreter
 from lucc_perception.anomaly.maps import AnomalyMaps
 from lucc_perception.anomaly.model import load_profile, third_stage, working_size
 from lucc_perception.anomaly.result import AnomalyResult
-from lucc_perception.anomaly.settings import AnomalySettings
+from lucc_perception.anomaly.settings import LOOKS, AnomalySettings
 from lucc_perception.arrays import Array
 from lucc_perception.engines.interface import Run, Tensors
 from lucc_perception.engines.loading import LoadedModel
@@ -23,6 +26,14 @@ from lucc_perception.geometry.turning import turn_image
 _ALWAYS = ("score", "labels", "visibility")
 
 
+class _Started(NamedTuple):
+    layout: Layout
+    upright: Array
+    run: Run
+    early: tuple[Window, Run] | None  # a second look at where the far road last was
+    blind: str | None
+
+
 class AnomalyPipeline:
     """Frames in; scores, free space and confirmed obstacles in metres out.
 
@@ -31,6 +42,8 @@ class AnomalyPipeline:
         names: What the settings may call each camera -> its `Frame.camera`.
         live_cameras: How many cameras `profile: auto` must keep up with; 0 for photos.
         loaded: Engines of your own for the settings' profile, which the pipeline then owns.
+        streams: On a CPU, how many frames to run side by side, each on its share of the cores.
+            Keep them busy with batches, or with threads that each have other cameras.
 
     """
 
@@ -40,11 +53,12 @@ class AnomalyPipeline:
         names: Mapping[str, str] | None = None,
         live_cameras: int = 1,
         loaded: LoadedModel | None = None,
+        streams: int = 1,
     ) -> None:
         self.settings = settings = settings or AnomalySettings()
         self.cameras = Cameras(settings, names, settings.ignore_masks)
         self.profile, self.loaded = (
-            (settings.profile, loaded) if loaded else load_profile(settings, live_cameras)
+            (settings.profile, loaded) if loaded else load_profile(settings, live_cameras, streams)
         )
         self.fitted_threshold: float = settings.store.describe(third_stage(settings))["threshold"]
         self.working_size = working_size(settings, self.profile)
@@ -75,44 +89,52 @@ class AnomalyPipeline:
         """
         frames = [replace(frame, view=self.cameras.of(frame)) for frame in frames]
         ignored = [frame.view.ignored(size_of(frame.image)) for frame in frames]
-        outputs, runs = list(dict.fromkeys([*_ALWAYS, *extras])), []
-        for frame, hidden in zip(frames, ignored, strict=True):
-            layout = Layout(size_of(frame.image), self.working_size, frame.view.turns)
-            working = layout.to_working(frame.image)
-            run = self.loaded.engine.start({"image": layout.split(working)}, outputs)
-            upright = None if hidden is None else turn_image(hidden, layout.turns)
-            window = None if frame.stamp_ns is None else self._windows.get((frame.camera, layout))
-            early = (window, self._look_at(window, frame, layout)) if window else None
-            runs.append((layout, run, early, blindness(layout.fit.crop(working), upright)))
-        results = []
-        for frame, hidden, (layout, run, early, blind) in zip(frames, ignored, runs, strict=True):
-            joined = {name: layout.join(tiles) for name, tiles in run.result().items()}
-            if blind:
-                joined["score"].fill(1)  # nothing in such a frame is known to be clear
-            if self.settings.segmenter:  # from pixels alone, tape and drops pass for clear road
-                joined["visibility"].fill(0)
-            once = blind or self.profile == "fast"
-            far = None if once else self._look_far(frame, layout, joined, early)
-            maps = AnomalyMaps(joined, layout, self.threshold, hidden, far)
-            one = Interpreter() if frame.stamp_ns is None else self._interpreters[frame.camera]
-            results.append(one.interpret(frame, maps, self.settings, blind, frame.camera in stale))
-        return results
+        unknown = {"visibility"} if self.settings.segmenter else set()
+        outputs = [name for name in dict.fromkeys([*_ALWAYS, *extras]) if name not in unknown]
+        started = [self._start(*pair, outputs) for pair in zip(frames, ignored, strict=True)]
+        return [
+            self._finish(frame, hidden, one, frame.camera in stale)
+            for frame, hidden, one in zip(frames, ignored, started, strict=True)
+        ]
 
-    def _look_at(self, window: Window, frame: Frame, layout: Layout) -> Run:
-        image = window.cut(turn_image(frame.image, layout.turns), layout.tile)
+    def _start(self, frame: Frame, hidden: Array | None, outputs: Sequence[str]) -> _Started:
+        layout = Layout(size_of(frame.image), self.working_size, frame.view.turns)
+        upright = turn_image(frame.image, layout.turns)
+        working = layout.fit.to_working(upright)
+        run = self.loaded.engine.start({"image": layout.split(working)}, outputs)
+        window = None if frame.stamp_ns is None else self._windows.get((frame.camera, layout))
+        early = (window, self._look_at(window, upright, layout)) if window else None
+        hidden = None if hidden is None else turn_image(hidden, layout.turns)
+        return _Started(layout, upright, run, early, blindness(layout.fit.crop(working), hidden))
+
+    def _finish(
+        self, frame: Frame, hidden: Array | None, started: _Started, stale: bool
+    ) -> AnomalyResult:
+        layout, blind = started.layout, started.blind
+        joined = {name: layout.join(tiles) for name, tiles in started.run.result().items()}
+        joined.setdefault("visibility", np.zeros_like(joined["labels"], np.float32))
+        if blind:
+            joined["score"].fill(1)  # nothing in such a frame is known to be clear
+        once = blind or LOOKS[self.profile] == 1
+        far = None if once else self._look_far(frame, started, joined)
+        maps = AnomalyMaps(joined, layout, self.threshold, hidden, far)
+        one = Interpreter() if frame.stamp_ns is None else self._interpreters[frame.camera]
+        return one.interpret(frame, maps, self.settings, blind, stale)
+
+    def _look_at(self, window: Window, upright: Array, layout: Layout) -> Run:
+        image = window.cut(upright, layout.tile)
         return self.loaded.engine.start({"image": image[None]}, ["score"])
 
-    def _look_far(
-        self, frame: Frame, layout: Layout, first: Tensors, early: tuple[Window, Run] | None
-    ) -> FarLook | None:
+    def _look_far(self, frame: Frame, started: _Started, first: Tensors) -> FarLook | None:
         """Use the look that started with the first, unless the road's end has left its window."""
+        layout, early = started.layout, started.early
         self._windows.pop((frame.camera, layout), None)
         if (wanted := far_window(layout, first["labels"])) is None:
             return None
         if frame.stamp_ns is not None:
             self._windows[frame.camera, layout] = wanted
         if not early or not early[0].is_near(wanted):
-            early = wanted, self._look_at(wanted, frame, layout)
+            early = wanted, self._look_at(wanted, started.upright, layout)
         window, run = early
         return join_looks(layout, first["score"], first["labels"], window, run.result()["score"][0])
 

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -66,13 +67,18 @@ def _size(path: Path, stated: Size, asked: str, default: Size) -> Size:
     return width, height
 
 
-def read_segmenter(settings: AnomalySettings, default: Size) -> Segmenter:
-    """Read the graph that the settings name. One of any size runs at about `default`."""
+@lru_cache(1)
+def _parse(path: Path, _changed_ns: int) -> Any:
     import onnx  # noqa: PLC0415 (slow, and needed for nothing else at run time)
 
-    path = Path(settings.segmenter).expanduser()
+    return onnx.load(path, format="protobuf")
+
+
+def read_segmenter(settings: AnomalySettings, default: Size) -> Segmenter:
+    """Read the graph that the settings name. One of any size runs at about `default`."""
+    path = Path(settings.segmenter).expanduser().absolute()
     try:
-        graph = onnx.load(path, format="protobuf")
+        graph = _parse(path, path.stat().st_ctime_ns)
     except Exception as error:  # the file system, protobuf and ONNX each have errors of their own
         raise LuccError(f"{path}: not a readable ONNX graph: {first_line(error)}") from error
     constants = {constant.name for constant in graph.graph.initializer}

@@ -6,8 +6,9 @@ from lucc_perception.frames.cameras import CameraSettings
 from lucc_perception.settings import EngineSettings, setting
 
 WINDOW = 28  # 2 x 2 of the transformer's patches: working sizes are multiples of this
-# Working sizes. All but `fast` take a second look at the far road.
+# Working sizes, the fastest first.
 PROFILES = {"fast": (504, 280), "balanced": (504, 280), "accurate": (1008, 504)}
+LOOKS = {"fast": 1, "balanced": 2, "accurate": 2}  # the second is at the far road
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,13 @@
 """What a pipeline asks to run, and the engine that it gets."""
 
+import os
 import re
+import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 Tensors = Mapping[str, Array]
 Collect = Callable[[], dict[str, Array]]
 HEALTH_SUFFIX = "_health"
+MOST_STREAMS = 4  # each takes memory of its own
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,11 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, MemoryError) or bool(re.search(words, str(error), re.IGNORECASE))
 
 
+def streams_for(frames: int) -> int:
+    """Return on how many of some independent frames this machine should work side by side."""
+    return max(min(frames, len(os.sched_getaffinity(0)), MOST_STREAMS), 1)
+
+
 class Run:
     """A batch that an engine has started."""
 
@@ -62,7 +70,7 @@ class Run:
 
 
 class Engine(ABC):
-    """A chain of graphs, ready to run. One thread at a time may use it and its runs."""
+    """A chain of graphs, ready to run. Any thread may use it; one at a time, each of its runs."""
 
     def __init__(self, stages: Sequence[str], max_batch: int) -> None:
         self.health_names = [stage + HEALTH_SUFFIX for stage in stages]
@@ -70,17 +78,26 @@ class Engine(ABC):
         self.busy_seconds = 0.0  # for how long it has held up its callers
         self.on_overflow: Callable[[str], None] | None = None  # gets the first stage with NaN
         self._stage_ends: list[float] | None = None
+        self._turn: AbstractContextManager[object] = threading.Lock()
 
     def start(self, inputs: Tensors, outputs: Sequence[str]) -> Run:
         """Begin a batch of any size, and return while it runs.
 
         The inputs are copied. Further runs may be started meanwhile, and collected in any order.
         """
-        return self._start(inputs, outputs, self._submit)
+        count, size, names = len(next(iter(inputs.values()))), self.max_batch, tuple(outputs)
+        with self._working():
+            parts = [
+                self._submit(
+                    {k: x[n : n + size] for k, x in inputs.items()}, [*self.health_names, *names]
+                )
+                for n in range(0, count, size)
+            ]
+        return Run(lambda: self._collect(parts, names))
 
     def run(self, inputs: Tensors, outputs: Sequence[str]) -> dict[str, Array]:
         """Start a batch and wait for its result."""
-        return self._start(inputs, outputs, self._submit_to_wait).result()
+        return self.start(inputs, outputs).result()
 
     def time_stages(self, inputs: Tensors) -> list[float]:
         """Run one batch, waiting for the device after each graph, and return their seconds."""
@@ -90,22 +107,6 @@ class Engine(ABC):
         finally:
             self._stage_ends = None
         return np.diff(ends).tolist()
-
-    def _start(
-        self,
-        inputs: Tensors,
-        outputs: Sequence[str],
-        submit: Callable[[Tensors, Sequence[str]], Collect],
-    ) -> Run:
-        count, size, names = len(next(iter(inputs.values()))), self.max_batch, tuple(outputs)
-        with self._working():
-            parts = [
-                submit(
-                    {k: x[n : n + size] for k, x in inputs.items()}, [*self.health_names, *names]
-                )
-                for n in range(0, count, size)
-            ]
-        return Run(lambda: self._collect(parts, names))
 
     def _collect(self, waiting: Sequence[Collect], outputs: Sequence[str]) -> dict[str, Array]:
         with self._working():
@@ -123,7 +124,8 @@ class Engine(ABC):
     def _working(self) -> Iterator[None]:
         started = time.perf_counter()
         try:
-            yield
+            with self._turn:
+                yield
         except Exception as error:  # each runtime has errors of its own
             raise EngineError(f"an engine failed: {first_line(error)}") from error
         self.busy_seconds += time.perf_counter() - started
@@ -138,33 +140,21 @@ class Engine(ABC):
     def _submit(self, inputs: Tensors, outputs: Sequence[str]) -> Collect:
         """Queue up to `max_batch` rows, and return what waits for their outputs."""
 
-    def _submit_to_wait(self, inputs: Tensors, outputs: Sequence[str]) -> Collect:
-        """Like `_submit`, for a caller who has nothing else to do."""
-        return self._submit(inputs, outputs)
-
     @abstractmethod
     def close(self) -> None:
         """Finish the runs that were started, and free the engine's memory."""
 
 
 class ThreadedEngine(Engine):
-    """For a runtime whose calls block without the GIL: started runs queue on one thread."""
+    """For a runtime whose calls block without the GIL: runs queue for a thread of each stream."""
 
-    def __init__(self, stages: Sequence[str], max_batch: int) -> None:
+    def __init__(self, stages: Sequence[str], max_batch: int, streams: int = 1) -> None:
         super().__init__(stages, max_batch)
-        self._worker = ThreadPoolExecutor(1, "engine")
-        self._latest: Future[dict[str, Array]] | None = None
+        self._worker, self._turn = ThreadPoolExecutor(streams, "engine"), nullcontext()
 
     def _submit(self, inputs: Tensors, outputs: Sequence[str]) -> Collect:
         copies = {name: values.copy() for name, values in inputs.items()}
-        self._latest = self._worker.submit(self._execute, copies, outputs)
-        return self._latest.result
-
-    def _submit_to_wait(self, inputs: Tensors, outputs: Sequence[str]) -> Collect:
-        if self._latest is not None:
-            self._latest.exception()  # waits; an error belongs to that run
-        results = self._execute(inputs, outputs)  # here, to spare a copy and two thread switches
-        return lambda: results
+        return self._worker.submit(self._execute, copies, outputs).result
 
     @abstractmethod
     def _execute(self, inputs: Tensors, outputs: Sequence[str]) -> dict[str, Array]:
@@ -187,8 +177,13 @@ class Compiler(Protocol):
     ) -> bytes:
         """Return the serialised engine of an FP32 or `half` graph, in INT8 given a calibration."""
 
-    def load(self, graphs: Mapping[str, bytes], outputs: Sequence[str], max_batch: int) -> Engine:
-        """Chain serialised engines, given by stage name and in order."""
+    def load(
+        self, graphs: Mapping[str, bytes], outputs: Sequence[str], max_batch: int, streams: int = 1
+    ) -> Engine:
+        """Chain serialised engines, given by stage name and in order.
+
+        A CPU's cores are divided among the `streams`, each of which runs one image at a time.
+        """
 
 
 class Graphs(Protocol):

@@ -35,6 +35,7 @@ class LoadedModel:
     identity: str
     passed_over: str = ""  # why a machine with a GPU does not run it on TensorRT
     in_fp32: tuple[str, ...] = ()  # each stage that failed in FP16, and how
+    streams: int = 1  # how many runs it was loaded to take side by side
 
     @property
     def warning(self) -> str | None:
@@ -46,15 +47,17 @@ class LoadedModel:
         cache = EngineCache(self.model.fingerprint, self.identity)
         if not anew and (stored := cache.read("seconds")):
             return float(stored)
-        probe = self.model.probe()
+        probe, outputs = self.model.probe(), self.model.outputs[:1]
         durations: list[float] = []
         with machine_to_itself():
             while len(durations) < 2 or (
                 len(durations) < _TIMED_RUNS and sum(durations) < _TIMING_SECONDS
             ):
                 start = time.perf_counter()
-                self.engine.run(probe, self.model.outputs[:1])
-                durations.append(time.perf_counter() - start)
+                runs = [self.engine.start(probe, outputs) for _ in range(self.streams)]
+                for run in runs:
+                    run.result()
+                durations.append((time.perf_counter() - start) / self.streams)
         seconds = statistics.median(durations[1:])
         cache.write("seconds", str(seconds).encode())
         return seconds
@@ -93,13 +96,13 @@ def fp32_stages(model: Model, cache: EngineCache) -> tuple[str, ...]:
     )
 
 
-def load_compiled(model: Model, compiler: Compiler) -> Engine:
+def load_compiled(model: Model, compiler: Compiler, streams: int = 1) -> Engine:
     """Load cached engines. Build those that are missing, damaged, or refused by the back end."""
     cache = EngineCache(model.fingerprint, compiler.identity)
 
     def load(graphs: dict[str, bytes]) -> Engine:
         chain = {stage: graphs[stage] for stage in model.stages}
-        return compiler.load(chain, model.outputs, model.max_batch)
+        return compiler.load(chain, model.outputs, model.max_batch, streams)
 
     graphs = cache.engines(model.stages)
     if len(graphs) < len(model.stages):
@@ -114,14 +117,12 @@ def load_compiled(model: Model, compiler: Compiler) -> Engine:
         return load(build_engines(model, compiler, cache, model.stages))
 
 
-def _on_compiler(model: Model, backend: str) -> LoadedModel:
+def _on_compiler(model: Model, backend: str, streams: int) -> LoadedModel:
     if backend == "tensorrt" and not has_nvidia_gpu():
         raise EngineError("no NVIDIA GPU was found")
     compiler = COMPILERS[backend]()
-    engine, cache = (
-        load_compiled(model, compiler),
-        EngineCache(model.fingerprint, compiler.identity),
-    )
+    engine = load_compiled(model, compiler, streams)
+    cache = EngineCache(model.fingerprint, compiler.identity)
 
     def use_fp32_next_time(stage: str) -> None:
         if not cache.fp16_failure(stage):
@@ -131,7 +132,8 @@ def _on_compiler(model: Model, backend: str) -> LoadedModel:
 
     if compiler.half:
         engine.on_overflow = use_fp32_next_time
-    return LoadedModel(model, engine, backend, compiler.identity, in_fp32=fp32_stages(model, cache))
+    in_fp32 = fp32_stages(model, cache)
+    return LoadedModel(model, engine, backend, compiler.identity, in_fp32=in_fp32, streams=streams)
 
 
 def _on_torch(model: Model, needs_gpu: bool) -> LoadedModel:
@@ -143,11 +145,13 @@ def _on_torch(model: Model, needs_gpu: bool) -> LoadedModel:
     return LoadedModel(model, engine, "torch", engine.identity)
 
 
-def _load_on(model: Model, backend: str, on_gpu: bool) -> LoadedModel:
+def _load_on(model: Model, backend: str, on_gpu: bool, streams: int) -> LoadedModel:
     try:
         with ExitStack() as unless_it_runs:
             loaded = (
-                _on_torch(model, on_gpu) if backend == "torch" else _on_compiler(model, backend)
+                _on_torch(model, on_gpu)
+                if backend == "torch"
+                else _on_compiler(model, backend, streams)
             )
             unless_it_runs.callback(loaded.engine.close)
             if on_gpu:  # a library without kernels for this GPU fails only now
@@ -160,8 +164,12 @@ def _load_on(model: Model, backend: str, on_gpu: bool) -> LoadedModel:
         raise EngineError(f"{backend} cannot run: {first_line(error)}") from error
 
 
-def load_model(model: Model, backend: str) -> LoadedModel:
-    """Load on the named back end, or with `auto` on the fastest that works, and say which."""
+def load_model(model: Model, backend: str, streams: int = 1) -> LoadedModel:
+    """Load on the named back end, or with `auto` on the fastest that works, and say which.
+
+    On a CPU, more `streams` give more runs a second if they are all kept busy, but each run
+    takes longer.
+    """
     gpu, reasons = has_nvidia_gpu(), list[str]()
     for candidate, on_gpu in _FASTEST_FIRST:
         if backend not in ("auto", candidate):
@@ -169,7 +177,7 @@ def load_model(model: Model, backend: str) -> LoadedModel:
         if backend == "auto" and candidate == "torch" and on_gpu and not gpu:
             continue  # without importing torch to hear the same
         try:
-            loaded = _load_on(model, candidate, on_gpu)
+            loaded = _load_on(model, candidate, on_gpu, streams)
         except EngineError as error:
             reasons.append(str(error))
             continue

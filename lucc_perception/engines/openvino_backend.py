@@ -31,26 +31,31 @@ def import_openvino() -> Any:
 class OpenVinoEngine(ThreadedEngine):
     """Each graph reads its inputs in place from the graphs before it."""
 
-    def __init__(self, models: Mapping[str, Any], max_batch: int) -> None:
+    def __init__(self, models: Mapping[str, Any], max_batch: int, streams: int) -> None:
         fixed = any(model.input(0).partial_shape.is_static for model in models.values())
-        super().__init__(list(models), 1 if fixed else min(max_batch, _MOST_AT_ONCE))
-        self._requests = [(model, model.create_infer_request()) for model in models.values()]
+        batch = 1 if fixed or streams > 1 else min(max_batch, _MOST_AT_ONCE)
+        super().__init__(list(models), batch, streams)
+        self._idle = [
+            [(model, model.create_infer_request()) for model in models.values()]
+            for _ in range(streams)
+        ]
 
     def _execute(self, inputs: Tensors, outputs: Sequence[str]) -> dict[str, Array]:
-        tensors = dict(inputs)
-        for model, request in self._requests:
-            given = {
-                port: tensors[next(iter(port.names & tensors.keys()))] for port in model.inputs
-            }
-            results = request.infer(given, share_inputs=True, share_outputs=True)
-            tensors.update({name: results[port] for port in model.outputs for name in port.names})
-            self._end_stage()
-        return {name: tensors[name].copy() for name in outputs}
+        tensors, requests = dict(inputs), self._idle.pop()
+        try:
+            for model, request in requests:
+                given = {x: tensors[next(iter(x.names & tensors.keys()))] for x in model.inputs}
+                results = request.infer(given, share_inputs=True, share_outputs=True)
+                tensors.update({name: results[x] for x in model.outputs for name in x.names})
+                self._end_stage()
+            return {name: tensors[name].copy() for name in outputs}
+        finally:
+            self._idle.append(requests)
 
     def close(self) -> None:
         """Drop the compiled models."""
         super().close()
-        self._requests.clear()
+        self._idle.clear()
 
 
 class OpenVinoCompiler:
@@ -80,12 +85,15 @@ class OpenVinoCompiler:
         self._core.compile_model(model, "CPU", _CONFIG).export_model(stream)
         return stream.getvalue()
 
-    def load(self, graphs: Mapping[str, bytes], outputs: Sequence[str], max_batch: int) -> Engine:
+    def load(
+        self, graphs: Mapping[str, bytes], outputs: Sequence[str], max_batch: int, streams: int = 1
+    ) -> Engine:
         """Chain serialised engines. Every output is in host memory already."""
         del outputs
+        config = _CONFIG | {"NUM_STREAMS": str(streams)}
         try:
-            models = {k: self._core.import_model(x, "CPU", _CONFIG) for k, x in graphs.items()}
+            models = {k: self._core.import_model(x, "CPU", config) for k, x in graphs.items()}
         except RuntimeError as error:
             message = " ".join(str(error).split())  # the cause is on its last line
             raise (EngineError if is_out_of_memory(error) else StaleEngineError)(message) from error
-        return OpenVinoEngine(models, max_batch)
+        return OpenVinoEngine(models, max_batch, streams)

@@ -204,6 +204,9 @@ class TensorRtCompiler:
         with self._gpu.current():
             return build_engine(onnx, max_batch, half, EngineCache("timings", self.identity))
 
-    def load(self, graphs: Mapping[str, bytes], outputs: Sequence[str], max_batch: int) -> Engine:
+    def load(
+        self, graphs: Mapping[str, bytes], outputs: Sequence[str], max_batch: int, streams: int = 1
+    ) -> Engine:
         """Chain serialised engines. Only `outputs` get pinned host memory."""
+        del streams
         return TensorRtEngine(self._gpu, graphs, outputs, max_batch)

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,6 +17,7 @@ from lucc_perception.frames.images import read_image
 from lucc_perception.geometry.resizing import resize_image, size_of
 from lucc_perception.model_store import ModelStore
 from lucc_perception.networks.aaver.landmarks import CROP_SIDE
+from lucc_perception.overlap import batches
 from lucc_perception.settings import EngineSettings
 
 if TYPE_CHECKING:
@@ -62,9 +62,11 @@ class Embedder:
     A `lazy` one loads its engines only when it is first given a crop.
     """
 
-    def __init__(self, settings: EngineSettings | None = None, lazy: bool = False) -> None:
+    def __init__(
+        self, settings: EngineSettings | None = None, lazy: bool = False, streams: int = 1
+    ) -> None:
         self._settings = settings = settings or EngineSettings()
-        store = settings.store
+        store, self._streams = settings.store, streams
         store.check("cohort")
         self.cohort = load_file(store.path("cohort"))["embeddings"].astype(np.float32)
         self.weights_id = store.digest("embedding")
@@ -74,12 +76,12 @@ class Embedder:
     @cached_property
     def loaded(self) -> LoadedModel:
         """Return the engines."""
-        return load_model(aaver_model(self._settings.store), self._settings.backend)
+        return load_model(aaver_model(self._settings.store), self._settings.backend, self._streams)
 
     def embed(self, crops: Iterable[Array]) -> list[Appearance]:
         """Describe BGR crops of any sizes, holding one batch of them at a time."""
-        found, waiting = [], iter(crops)
-        while batch := list(islice(waiting, MAX_BATCH)):
+        found = []
+        for batch in batches(crops, MAX_BATCH):
             images = np.stack([resize_image(crop, _SIZE) for crop in batch])
             outputs = self.loaded.engine.run({"image": images}, OUTPUTS).values()
             for crop, embedding, orientation, keypoints in zip(batch, *outputs, strict=True):

@@ -42,6 +42,8 @@ class ReidPipeline:
         site: In place of the file that the settings name.
         names: What the settings and the site may call each camera -> its `Frame.camera`.
         identities: In place of the settings' own gallery. The pipeline starts and closes it.
+        streams: On a CPU, how many frames or crops to run side by side, each on its share of
+            the cores. More than one pays where many cameras keep them busy.
 
     Attributes:
         sight: By camera, whether its latest frame was blind or frozen, and how many have been.
@@ -57,6 +59,7 @@ class ReidPipeline:
         site: Site | None = None,
         names: Mapping[str, str] | None = None,
         identities: Identities | None = None,
+        streams: int = 1,
     ) -> None:
         self.settings = settings = settings or ReidSettings()
         self.site, self.cameras = site or settings.read_site(names), Cameras(settings, names)
@@ -66,9 +69,11 @@ class ReidPipeline:
             stack.callback(self._identities.close)
             # The largest first, since loading briefly takes twice an engine's memory.
             self.detector = (
-                stack.enter_context(closing(VehicleDetector(settings))) if own_detector else None
+                stack.enter_context(closing(VehicleDetector(settings, streams)))
+                if own_detector
+                else None
             )
-            self.embedder = stack.enter_context(closing(Embedder(settings)))
+            self.embedder = stack.enter_context(closing(Embedder(settings, streams=streams)))
             self._identities.start(self.embedder)
             self._resources = stack.pop_all()
         self.models = [one.loaded for one in (self.embedder, self.detector) if one]
@@ -96,8 +101,8 @@ class ReidPipeline:
 
         `detections` gives N x (left, top, right, bottom, score) for each frame, and may add a
         column with each box's index in `vehicle_classes`. `poses` are for the cameras that have
-        none in the site. A live caller that is `behind` has the detector see only the frame that
-        needs it most, while the others' boxes can be carried along.
+        none in the site. A live caller that is `behind` has the detector see only the frames that
+        need it most, one for each stream, while the others' boxes can be carried along.
         """
         for frame in frames:
             self.sight[frame.camera].check(frame)
@@ -206,6 +211,9 @@ class ReidPipeline:
         ]
         wanting = [number for number, need in enumerate(needs) if need]
         wanting.sort(key=lambda n: (-needs[n], lookouts[n].detected_ns - (frames[n].stamp_ns or 0)))
-        for number in wanting[: max(needs.count(Need.URGENT), 1) if behind else None]:
-            lookouts[number].take(self.detector.detect(frames[number].image))
+        if behind:
+            del wanting[max(needs.count(Need.URGENT), self.detector.loaded.streams) :]
+        found = self.detector.detect_all([frames[number].image for number in wanting])
+        for number, boxes in zip(wanting, found, strict=True):
+            lookouts[number].take(boxes)
         return [(lookout.boxes, lookout.exact) for lookout in lookouts]

@@ -142,4 +142,4 @@ def test_the_command_finds_the_box_and_records_the_segmenter(lucc, tmp_path):
     score = np.load(out / "scores/road.npy")
     assert score[400:450, 690:710].mean() > 4 * score[480:, 200:500].mean()
     weights = json.loads((out / "run-anomaly.json").read_text())["weights"]
-    assert weights.keys() == {"segmenter", "synthesis", "plain-dissimilarity", "visibility"}
+    assert weights.keys() == {"segmenter", "synthesis", "plain-dissimilarity"}

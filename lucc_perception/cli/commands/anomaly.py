@@ -5,6 +5,7 @@ import itertools
 import json
 import logging
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -27,10 +28,11 @@ from lucc_perception.cli.footage import (
 from lucc_perception.cli.options import Commands, add_footage, add_settings, read_settings
 from lucc_perception.cli.results import staged_results
 from lucc_perception.drawing.anomaly_overlay import draw_anomalies
+from lucc_perception.engines.interface import MOST_STREAMS, streams_for
 from lucc_perception.frames.frame import Frame, Skipped
 from lucc_perception.frames.images import write_image
 from lucc_perception.frames.sources import ImageSource, LostSource, open_sources
-from lucc_perception.overlap import WriteBehind, read_ahead
+from lucc_perception.overlap import WriteBehind, batches, read_ahead
 
 logger = logging.getLogger(__name__)
 
@@ -111,15 +113,19 @@ def _run(options: argparse.Namespace) -> int:
     settings, out = read_settings(options, AnomalySettings), options.out
     protect_inputs(options.inputs, out, "overlays", "masks", "free", "scores")
     sources = open_sources(options.inputs, options.topic, settings.ground_frame)
-    progress = Progress(
-        read_ahead(itertools.chain(*sources)), sum(source.total for source in sources)
+    total = sum(source.total for source in sources)
+    progress, streams = (
+        Progress(itertools.chain(*sources), total),
+        streams_for(total or MOST_STREAMS),
     )
     live_cameras = int(not all(isinstance(one, ImageSource | LostSource) for one in sources))
     cautions: Counter[str] = Counter()
     with (
         staged_results(out, "anomaly", sources, progress) as run,
         result_bag(options, run.folder) as bag,
-        closing(AnomalyPipeline(settings, camera_names(sources), live_cameras)) as pipeline,
+        closing(
+            AnomalyPipeline(settings, camera_names(sources), live_cameras, streams=streams)
+        ) as pipeline,
         (run.folder / "anomalies.jsonl").open("w", encoding="utf-8") as lines,
         OverlayFiles(run.folder / "overlays") as overlays,
         WriteBehind() as writer,
@@ -140,13 +146,17 @@ def _run(options: argparse.Namespace) -> int:
             if not options.no_video:
                 overlays.write(frame, draw_anomalies(frame.image, result))
 
-        for item in progress:
-            if isinstance(item, Skipped):
-                line = {"name": item.name, "source": item.source, "skipped": item.reason}
-                writer.start(lines.write, json.dumps(line | {"lost": item.lost}) + "\n")
-            else:
-                frame = replace(item, view=pipeline.cameras.of(item))
-                writer.start(write, frame, *pipeline.update([frame]))
+        def write_all(items: list[Frame | Skipped], results: Iterator[AnomalyResult]) -> None:
+            for item in items:
+                if isinstance(item, Skipped):
+                    line = {"name": item.name, "source": item.source, "skipped": item.reason}
+                    print(json.dumps(line | {"lost": item.lost}), file=lines)
+                else:
+                    write(replace(item, view=pipeline.cameras.of(item)), next(results))
+
+        for items in read_ahead(batches(progress, streams)):
+            frames = [item for item in items if isinstance(item, Frame)]
+            writer.start(write_all, items, iter(pipeline.update(frames)))
     for text, count in cautions.items():
         logger.warning("%s in %d frames", text, count)
     return progress.finish(out)

@@ -10,20 +10,20 @@ from lucc_perception.networks.synboost.labels import CLASSES
 
 
 class PyramidEncoder(nn.Module):
-    """The first three strides of a frozen convolutional network."""
+    """Some strides of a frozen convolutional network; by default the first three."""
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, strides: tuple[int, ...] = (0, 1, 2)) -> None:
         super().__init__()
         self.network = load_pretrained(
             source,
             features_only=True,
             # Unlike timm's default wrapper for MobileNet, this one drops the later blocks.
-            feature_cfg={"flatten_sequential": True, "out_indices": (0, 1, 2)},
+            feature_cfg={"flatten_sequential": True, "out_indices": strides},
         )
         self.widths: list[int] = self.network.feature_info.channels()
 
     def forward(self, small: Tensor) -> list[Tensor]:
-        """B x 3 x 8G -> features at 4G, 2G and G."""
+        """B x 3 x 8G -> features at 4G, 2G, G and so on."""
         return list(self.network(small))
 
 

@@ -6,12 +6,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lucc_perception.model_store import PLAIN_DISSIMILARITY, ModelStore
-from lucc_perception.networks.backbones import PATCH, Normalise, load_pretrained
+from lucc_perception.networks.backbones import PATCH, Normalise
 from lucc_perception.networks.layers import health, resize
 from lucc_perception.networks.stage import Stage
 from lucc_perception.networks.synboost.dissimilarity import Dissimilarity
 from lucc_perception.networks.synboost.loading import load_synthesis
 from lucc_perception.networks.synboost.segmentation import shrink, uncertainty
+from lucc_perception.networks.synboost.synthesis import PyramidEncoder
 from lucc_perception.networks.weights import load_weights
 
 
@@ -66,12 +67,8 @@ class ImageContext(nn.Module):
 
     def __init__(self, source: str) -> None:
         super().__init__()
-        self.network = load_pretrained(
-            source,
-            features_only=True,
-            feature_cfg={"flatten_sequential": True, "out_indices": (3,)},
-        )
-        self.width: int = self.network.feature_info.channels()[0]
+        self.network = PyramidEncoder(source, (3,))
+        (self.width,) = self.network.widths
 
     def forward(self, small: Tensor) -> Tensor:
         """B x 3 x 8G -> B x G x C."""

@@ -1,5 +1,7 @@
 """Finding vehicles in frames."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
@@ -25,8 +27,8 @@ def tidy(detections: Array, image: Array) -> Array:
 class VehicleDetector:
     """Keeps boxes down to half the threshold, which can continue a track though not start one."""
 
-    def __init__(self, settings: DetectorSettings) -> None:
-        self.loaded = load_model(detector_model(settings), settings.backend)
+    def __init__(self, settings: DetectorSettings, streams: int = 1) -> None:
+        self.loaded = load_model(detector_model(settings), settings.backend, streams)
         self._lowest_score = settings.start_score() / 2
 
     def detect(self, image: Array) -> Array:
@@ -34,14 +36,23 @@ class VehicleDetector:
 
         `kind` is an index into the settings' `vehicle_classes`.
         """
-        fit = Fit(size_of(image), WORKING_SIZE)
-        found = self.loaded.engine.run(
-            {"image": fit.to_working(image, cv2.BORDER_CONSTANT)[None]}, OUTPUTS
-        )
-        scale = np.tile(np.divide(fit.working, fit.content) * fit.source, 2)
-        kinds = found["kinds"][0].argmax(1)
-        detections = np.column_stack([found["boxes"][0] * scale, found["scores"][0], kinds])
-        return tidy(detections[detections[:, 4] >= self._lowest_score], image)
+        return self.detect_all([image])[0]
+
+    def detect_all(self, images: Sequence[Array]) -> list[Array]:
+        """Do the same for images of any sizes, in one batch."""
+        if not images:
+            return []
+        fits = [Fit(size_of(image), WORKING_SIZE) for image in images]
+        batch = [
+            fit.to_working(x, cv2.BORDER_CONSTANT) for fit, x in zip(fits, images, strict=True)
+        ]
+        outputs = self.loaded.engine.run({"image": np.stack(batch)}, OUTPUTS).values()
+        found = []
+        for image, fit, scores, boxes, kinds in zip(images, fits, *outputs, strict=True):
+            scale = np.tile(np.divide(fit.working, fit.content) * fit.source, 2)
+            detections = np.column_stack([boxes * scale, scores, kinds.argmax(1)])
+            found.append(tidy(detections[scores >= self._lowest_score], image))
+        return found
 
     def close(self) -> None:
         """Free the engine."""

@@ -6,6 +6,7 @@ from functools import partial
 
 from lucc_perception.anomaly.pipeline import AnomalyPipeline
 from lucc_perception.anomaly.result import AnomalyResult
+from lucc_perception.engines.interface import streams_for
 from lucc_perception.ros.messages import anomaly as topics
 from lucc_perception.ros.nodes.calibration import Transforms
 from lucc_perception.ros.nodes.camera_node import CameraNode
@@ -23,7 +24,9 @@ class AnomalyJob(Job[AnomalyNodeSettings]):
     def __init__(
         self, settings: AnomalyNodeSettings, names: Mapping[str, str], _: Transforms
     ) -> None:
-        self._pipeline = AnomalyPipeline(settings, names, len(settings.cameras))
+        cameras = len(settings.cameras)
+        self.streams = streams_for(cameras)
+        self._pipeline = AnomalyPipeline(settings, names, cameras, streams=self.streams)
         self.cameras, self.models = self._pipeline.cameras, [self._pipeline.loaded]
 
     @property

@@ -39,7 +39,11 @@ class Answer:
 
 
 class Job(ABC, Generic[SettingsT]):
-    """Runs a pipeline. It is made, used and closed on the rig's one worker thread."""
+    """Runs a pipeline on the rig's worker threads.
+
+    It keeps its `streams` busy with batches of `frames_at_once`. If that is 1, `run` is called
+    on as many threads instead, but never on two for the same camera.
+    """
 
     outputs: ClassVar[Mapping[str, Any]]  # topic under each camera -> message type
     in_metres: ClassVar[Collection[str]]  # the outputs that need a calibration
@@ -48,6 +52,7 @@ class Job(ABC, Generic[SettingsT]):
 
     cameras: Cameras
     models: Sequence[LoadedModel]
+    streams: int = 1
     # For each camera, a topic and its types. A frame then waits for the message with its stamp.
     companions: Sequence[tuple[str, Collection[str]]] = ()
 

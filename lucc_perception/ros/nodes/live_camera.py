@@ -38,7 +38,7 @@ class Waiting(NamedTuple):
 
 
 class LiveCamera:
-    """`prepare` runs on the worker, `publish` on the thread behind it, all else on the executor."""
+    """`prepare` runs on a worker, `publish` on the thread behind it, all else on the executor."""
 
     def __init__(self, node: Node, topic: str, job: Job[Any], transforms: Transforms) -> None:
         self.topic, self.name = topic, camera_of(topic)
@@ -61,7 +61,7 @@ class LiveCamera:
         self, companion: tuple[str, Collection[str]] | None, mailbox: Mailbox["LiveCamera", Waiting]
     ) -> None:
         """Subscribe, and put each picture into the mailbox."""
-        gate = FrameGate(lambda: not mailbox.must_wait(self, self._job.frames_at_once))
+        gate = FrameGate(lambda: not mailbox.must_wait(self))
 
         def deliver(picture: Picture, message: Any) -> None:
             age = self._age(picture.stamp_ns)

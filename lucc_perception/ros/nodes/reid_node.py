@@ -11,6 +11,7 @@ from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.clock import Clock, ClockType
 
 from lucc_perception.arrays import Array
+from lucc_perception.engines.interface import streams_for
 from lucc_perception.errors import LuccError
 from lucc_perception.geometry.pose import Pose
 from lucc_perception.geometry.resizing import size_of
@@ -57,8 +58,14 @@ class ReidJob(Job[ReidNodeSettings]):
         self.companions = [
             (topic, ["vision_msgs/msg/Detection2DArray"]) for topic in settings.detections
         ]
+        self.streams = streams_for(len(settings.cameras))
         self._pipeline = ReidPipeline(
-            settings, not settings.detections, site=site, names=names, identities=identities
+            settings,
+            not settings.detections,
+            site=site,
+            names=names,
+            identities=identities,
+            streams=self.streams,
         )
         self._identities, self._engines = identities, threading.Lock()  # queries use them too
         self.cameras, self.models = self._pipeline.cameras, self._pipeline.models

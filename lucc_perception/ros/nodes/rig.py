@@ -2,8 +2,8 @@
 
 import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from rclpy.exceptions import NameValidationException
 from rclpy.expand_topic_name import expand_topic_name
 from rclpy.node import Node
 
+from lucc_perception.engines.interface import MOST_STREAMS
 from lucc_perception.errors import LuccError
 from lucc_perception.frames.topics import camera_of
 from lucc_perception.overlap import WriteBehind
@@ -25,7 +26,7 @@ Taken = list[tuple[LiveCamera, Waiting]]
 
 
 class CameraRig:
-    """Frames arrive on the executor, the job lives on one worker, and a third thread publishes.
+    """Frames arrive on the executor, workers run the job, and another thread publishes.
 
     `settings` returns the node's present `NodeSettings`.
     """
@@ -43,11 +44,12 @@ class CameraRig:
             for name, topic in zip(given, topics, strict=True)
             for alias in (topic, name)
         }
-        self._worker = ThreadPoolExecutor(1, "job")
+        self._worker = ThreadPoolExecutor(MOST_STREAMS, "job")
         self._job = self._worker.submit(open_job, settings(), names, transforms).result()
         self.cameras = [LiveCamera(node, topic, self._job, transforms) for topic in topics]
         self._mailbox: Mailbox[LiveCamera, Waiting] = Mailbox()
-        self._serving: Future[None] | None = None
+        self._serving: list[Future[None]] = []
+        self._publisher = WriteBehind()
 
     def _resolve(self, name: str) -> str:
         try:
@@ -59,28 +61,36 @@ class CameraRig:
     @property
     def running(self) -> bool:
         """Tell whether it has been started and not stopped."""
-        return self._serving is not None
+        return bool(self._serving)
 
     @property
     def has_failed(self) -> bool:
-        """Tell whether the worker has ended by itself, which it does only on an error."""
-        return self._serving is not None and self._serving.done()
+        """Tell whether a worker has ended by itself, which it does only on an error."""
+        return any(worker.done() for worker in self._serving)
 
     def start(self) -> None:
         """Begin to take frames."""
         companions = [(self._resolve(topic), types) for topic, types in self._job.companions]
-        self._mailbox = Mailbox()
+        self._mailbox = Mailbox(self._job.frames_at_once, self._job.streams)
         for number, camera in enumerate(self.cameras):
             camera.start(companions[number] if companions else None, self._mailbox)
-        self._serving = self._worker.submit(self._serve)
+        workers = self._job.streams if self._job.frames_at_once == 1 else 1
+        self._publisher = WriteBehind()
+        self._serving = [self._worker.submit(self._serve) for _ in range(workers)]
 
     def stop(self) -> BaseException | None:
-        """Stop taking frames, and return the error that ended the worker, if one did."""
+        """Stop taking frames, and return the error that ended the work, if one did."""
         for camera in self.cameras:
             camera.stop()
         self._mailbox.close()
-        serving, self._serving = self._serving, None
-        return serving.exception() if serving else None
+        serving, self._serving = self._serving, []
+        try:
+            with self._publisher if serving else nullcontext():
+                for worker in wait(serving).done:
+                    worker.result()
+        except Exception as error:  # whatever the job has raised
+            return error
+        return None
 
     def close(self) -> None:
         """Withdraw the topics of a stopped rig, and free the job."""
@@ -93,14 +103,14 @@ class CameraRig:
         return self._job.is_cheap(camera.name, waiting.picture.stamp_ns)
 
     def _serve(self) -> None:
-        with WriteBehind() as publisher:
-            while True:
-                taken, behind = self._mailbox.take(self._job.frames_at_once, self._is_cheap)
-                if not taken:
-                    return
-                if behind and len(self.cameras) > 1 and (executor := self._node.executor):
-                    executor.wake()  # to read the newest frame of the camera that is next
-                publisher.start(self._publish, *self._run(taken, behind))
+        while True:
+            taken, behind = self._mailbox.take(self._is_cheap)
+            if not taken:
+                return
+            if behind and len(self.cameras) > 1 and (executor := self._node.executor):
+                executor.wake()  # to read the newest frame of the camera that is next
+            self._publisher.start(self._publish, *self._run(taken, behind))
+            self._mailbox.give_back(camera for camera, _ in taken)
 
     def _run(self, taken: Taken, behind: bool) -> tuple[Taken, dict[LiveCamera, Answer], float]:
         settings = self._settings()
@@ -116,7 +126,7 @@ class CameraRig:
 
     def _publish(self, taken: Taken, answers: Mapping[LiveCamera, Answer], seconds: float) -> None:
         with ExitStack() as on_error:
-            on_error.callback(self._mailbox.close)  # so that the worker ends, and raises it
+            on_error.callback(self._mailbox.close)  # so that the workers end, and `stop` finds it
             for camera, waiting in taken:
                 if camera in answers:
                     camera.publish(waiting, answers[camera], seconds)
