@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from lucc_perception.engines.cache import graph_code
 from lucc_perception.engines.interface import Model, Tensors
 from lucc_perception.engines.probe import calibration_streets, rendered_streets
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from lucc_perception.networks.stage import Stage
 
 WORKING_SIZE = (800, 448)
+_MAX_BATCH = 4
 OUTPUTS = ("scores", "boxes", "kinds")
 
 
@@ -49,13 +52,16 @@ def detector_model(settings: DetectorSettings) -> Model:
         os.environ["TRANSFORMERS_DISABLE_TORCH_CHECK"] = "1"
         return [Detector(_source(settings), classes, DetectorSettings.vehicle_classes).eval()]
 
-    def probe() -> Tensors:
-        # Six vehicles, so that an engine that finds nothing fails its check.
-        return {"image": resize_image(rendered_streets()[2], WORKING_SIZE)[None]}
-
-    fingerprint = repr((_identify(settings), classes, WORKING_SIZE, graph_code("detector")))
-    # Only the default is known to find as much in INT8.
+    # Only the default is known to take a batch, and to find as much in INT8.
     is_default = settings.detector == DetectorSettings.detector
+    batch = _MAX_BATCH if is_default else 1
+
+    def probe() -> Tensors:
+        # Pole views with vehicles, so that an engine that finds nothing fails its check.
+        streets = rendered_streets()[2:][:batch]
+        return {"image": np.stack([resize_image(street, WORKING_SIZE) for street in streets])}
+
+    fingerprint = repr((_identify(settings), classes, WORKING_SIZE, batch, graph_code("detector")))
     calibration = partial(calibration_streets, WORKING_SIZE) if is_default else None
     exports = settings.store.graphs
-    return Model(("detector",), fingerprint, OUTPUTS, load, probe, 1, calibration, exports)
+    return Model(("detector",), fingerprint, OUTPUTS, load, probe, batch, calibration, exports)
