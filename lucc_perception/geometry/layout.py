@@ -39,10 +39,6 @@ class Layout:
         width, height = self.tile
         return Fit(self.upright, (width + (self.tiles - 1) * (width - _OVERLAP), height))
 
-    def to_working(self, image: Array) -> Array:
-        """Turn and resize a frame."""
-        return self.fit.to_working(turn_image(image, self.turns))
-
     def split(self, working: Array) -> Array:
         """Return the batch of tiles."""
         lefts = np.arange(self.tiles) * (self.tile[0] - _OVERLAP)

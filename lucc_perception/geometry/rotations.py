@@ -17,3 +17,10 @@ def euler_matrix(yaw: float, pitch: float, roll: float) -> Array:
     """Take degrees about z, then about the turned y, then about the turned x."""
     x, y, z = (cv2.Rodrigues(turn)[0] for turn in np.diag(np.radians([roll, pitch, yaw])))
     return np.asarray(z @ y @ x)
+
+
+def quaternion_of(matrix: Array) -> Array:
+    """Return x, y, z and w."""
+    axis = cv2.Rodrigues(matrix)[0].ravel()
+    angle = np.linalg.norm(axis)
+    return np.append(axis * np.sinc(angle / 2 / np.pi) / 2, np.cos(angle / 2))

@@ -10,6 +10,7 @@ from lucc_perception.anomaly.maps import AnomalyMaps
 from lucc_perception.anomaly.patches import coverage, patch_features
 from lucc_perception.anomaly.result import AnomalyResult
 from lucc_perception.arrays import Array
+from lucc_perception.geometry.turning import turn_image
 from lucc_perception.networks.synboost.labels import FIRST_ROAD_USER, ROAD
 
 _MOST_SIGHTINGS = 12  # the largest of a frame
@@ -78,7 +79,8 @@ def sightings_in(result: AnomalyResult) -> list[Sighting]:
     maps = result.maps
     if result.blind or not maps.regions:
         return []
-    reach = np.ones((_JOIN_CELLS * maps.cell_size).round().clip(1).astype(int), np.uint8)
+    across, down = (_JOIN_CELLS * maps.cell_size).round().clip(1).astype(int)
+    reach = turn_image(np.ones((down, across), np.uint8), -maps.layout.turns)
     _, parts, facts, _ = cv2.connectedComponentsWithStats(cv2.dilate(maps.mask, reach))
     features, footing, found = patch_features(maps), Footing(maps), []
     # Otherwise the frame's light, and a few loud channels, would make all its objects alike.

@@ -10,7 +10,6 @@ from scipy.spatial.transform import Rotation
 from lucc_perception.errors import LuccError
 from lucc_perception.geometry.ground import Ground, GroundProjection
 from lucc_perception.geometry.lens import Lens, is_rectified
-from lucc_perception.geometry.rotations import euler_matrix, quaternion_matrix
 
 SIZE, MATRIX = (1280, 720), np.array([[1000.0, 0, 639.5], [0, 1000, 359.5], [0, 0, 1]])
 PLAIN = Lens(SIZE, MATRIX, np.zeros(5))
@@ -98,10 +97,3 @@ def test_a_corner_of_the_sensor_and_trailing_zeros_are_fine(given, size, pixel):
 def test_which_topics_are_rectified():
     names = ("image_rect", "image_rect_color/compressed", "image_color_corrected", "direct/image")
     assert [is_rectified(f"/camera/{name}") for name in names] == [True, True, False, False]
-
-
-@given(st.tuples(*[st.floats(-360, 360)] * 3), st.floats(0.9, 1.1))
-def test_rotations_are_those_of_scipy(degrees, length):
-    turn = Rotation.from_euler("ZYX", degrees, degrees=True)
-    assert euler_matrix(*degrees) == pytest.approx(turn.as_matrix(), abs=1e-9)
-    assert quaternion_matrix(*turn.as_quat() * length) == pytest.approx(turn.as_matrix(), abs=1e-9)

@@ -14,7 +14,7 @@ def test_a_spot_comes_back_through_any_turn_and_tiles(width, height, turns, plac
     layout, image = Layout((width, height), TILE, turns), np.zeros((height, width), np.uint8)
     x, y = round(place * (width - 60)), height // 2
     image[y : y + 60, x : x + 60] = 255
-    tiles = layout.split(layout.to_working(image))
+    tiles = layout.split(layout.fit.to_working(turn_image(image, turns)))
     assert tiles.shape[1:] == TILE[::-1]
     back = layout.to_source(layout.join(tiles[:, ::2, ::2]))
     assert size_of(back) == (width, height)

@@ -219,7 +219,7 @@ def test_a_damaged_crop_stops_the_new_embedding_as_a_whole(path):
 
 def test_export_keeps_camera_names_as_text(path, lucc, tmp_path):
     out = tmp_path / "export"
-    assert lucc("gallery", "export", path, 4, "--out", out)[0] == 0
+    assert lucc("gallery", "export", path, "--out", out, 4)[0] == 0
     (entry,) = json.loads((out / "identities.json").read_text())
     assert (entry["identity"], entry["aliases"], len(entry["sightings"])) == (1, [4], 2)
     assert all((out / name).is_file() for one in entry["sightings"] for name in one["crops"])

@@ -50,7 +50,9 @@ def add_command(commands: Commands) -> None:
     forget = add("forget", _forget, "erase identities for good")
     forget.add_argument("--older-than", type=float, metavar="DAYS", help="all not seen for so long")
     for parser in (listing, export, forget):
-        parser.add_argument("identities", nargs="*", type=positive, metavar="IDENTITY")
+        # With "*", argparse would refuse identities that follow an option.
+        given = parser.add_argument("identities", nargs="+", type=positive, metavar="IDENTITY")
+        given.required, given.default = False, []
 
 
 def _list(options: argparse.Namespace) -> None:

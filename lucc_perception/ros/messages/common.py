@@ -16,6 +16,7 @@ from lucc_perception.arrays import Array
 from lucc_perception.frames.frame import Frame
 from lucc_perception.frames.topics import made_up_topic
 from lucc_perception.geometry.ground import Upright
+from lucc_perception.geometry.rotations import quaternion_of
 
 vision_msgs: Any = importlib.import_module("vision_msgs.msg") if find_spec("vision_msgs") else None
 IMAGE_CLASSES = {"sensor_msgs/msg/Image": Image, "sensor_msgs/msg/CompressedImage": CompressedImage}
@@ -66,9 +67,7 @@ def cloud_message(header: Header, **columns: Array) -> PointCloud2:
 
 def pose_of(position: Array, shape: Upright) -> Pose:
     """Return a pose whose x points away from the camera and whose z points up."""
-    from scipy.spatial.transform import Rotation  # noqa: PLC0415 (slows every node's start)
-
-    turn = Rotation.from_matrix(np.column_stack([shape.away, -shape.across, shape.up])).as_quat()
+    turn = quaternion_of(np.column_stack([shape.away, -shape.across, shape.up]))
     return Pose(
         position=Point(**dict(zip("xyz", position.tolist(), strict=True))),
         orientation=Quaternion(**dict(zip("xyzw", turn.tolist(), strict=True))),

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +17,7 @@ from lucc_perception.model_store import ModelStore
 from lucc_perception.networks.aaver.landmarks import CROP_SIDE
 from lucc_perception.networks.aaver.loading import load_embedding, load_keypoints
 from lucc_perception.networks.device import mixed_precision, training_device
+from lucc_perception.overlap import batches
 
 logger = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ def describe_site(store: ModelStore, vehicles: list[list[Path]]) -> SiteCrops:
     keypoints, embedding = load_keypoints(store).to(device), load_embedding(store).to(device)
     waiting = ((n, crop) for n, crops in enumerate(_readable(vehicles)) for crop in crops)
     features, identities, orientations = [], list[int](), []
-    while batch := list(islice(waiting, _BATCH)):
+    for batch in batches(waiting, _BATCH):
         numbers, images = zip(*batch, strict=True)
         with mixed_precision():
             found = keypoints(torch.from_numpy(np.stack(images)).to(device))
