@@ -12,13 +12,13 @@ from lucc_perception.frames.sources import open_sources
 from lucc_perception.geometry.resizing import Size, resize_image
 
 _DRAWN_SIZE, _CROWD = (1280, 720), 25
-_FRAMES = 30
+_FRAMES, _DRAWN = 30, 12  # a camera that goes round only a few pictures counts as frozen
 
 
 def load_scenes(footage: Sequence[Path]) -> dict[str, list[Array]]:
     """Return a drawn empty road, one crowded with boxes, and the start of each input."""
     scenes = {
-        name: [probe_image(_DRAWN_SIZE, seed, boxes) for seed in range(3)]
+        name: [probe_image(_DRAWN_SIZE, seed, boxes) for seed in range(_DRAWN)]
         for name, boxes in (("empty", 0), ("crowded", _CROWD))
     }
     for path in footage:

@@ -48,6 +48,18 @@ def test_runs_start_before_earlier_ones_are_collected(model, backend):
         assert run.result()["rooted"] == pytest.approx(scale * np.sqrt(SQUARES), rel=0.01)
 
 
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("streams", [1, 2])
+def test_threads_that_share_an_engine_each_get_their_own_results(model, backend, streams):
+    def root_of(scale):
+        return engine.run({"x": SQUARES * scale**2}, ["rooted"])["rooted"] / scale
+
+    engine = load_model(model, backend, streams).engine
+    with closing(engine), ThreadPoolExecutor(4) as pool:
+        for rooted in pool.map(root_of, [1, 2, 4, 8] * 15):
+            assert rooted == pytest.approx(np.sqrt(SQUARES), rel=0.01)
+
+
 def test_start_returns_while_the_run_goes_on_by_itself(model):
     may_go, has_run = threading.Event(), threading.Event()
 

@@ -45,6 +45,16 @@ def test_noise_and_exposure_are_no_change_but_a_small_faint_vehicle_is(gain, noi
     assert looks(frames) == [0, 8]
 
 
+def test_a_speck_counts_only_beside_a_known_vehicle():
+    def scenes(image, boxes):
+        speck = image.copy()
+        speck[200:205, -5:] = cv2.add(speck[200:205, -5:], (200,) * 4)
+        return [(image, boxes)] * 4 + [(speck, boxes)]
+
+    assert looks(scenes(STREET, NOTHING)) == [0]
+    assert looks(scenes(*with_car(100))) == [0, 4]
+
+
 def test_a_still_picture_is_looked_at_every_two_seconds_and_with_no_interval_always():
     frames = [with_car(100)] * 12
     assert looks(frames, step=10 * STEP) == [0, 5, 10]
@@ -78,14 +88,23 @@ def test_nothing_is_carried_over_a_rewind_a_gap_or_a_new_size(stamp_ns, width):
 
 
 @pytest.mark.slow
-def test_a_caller_that_is_behind_gets_one_detection_a_round_and_the_cameras_take_turns(monkeypatch):
+@pytest.mark.parametrize(
+    ("streams", "turns"), [(1, [[0], [1], [2], [0]]), (2, [[0, 1], [2, 0], [1, 0], [2, 0]])]
+)
+def test_a_caller_that_is_behind_gets_a_detection_for_each_stream_and_cameras_take_turns(
+    monkeypatch, streams, turns
+):
     seen = []
-    detector = SimpleNamespace(
-        detect=lambda image: seen.append(int(image[0, 0, 0])) or NOTHING, close=list, loaded=None
-    )
-    monkeypatch.setattr(pipeline, "VehicleDetector", lambda _: detector)
+
+    def detect_all(images):
+        seen.append([int(image[0, 0, 0]) for image in images])
+        return [NOTHING] * len(images)
+
+    loaded = SimpleNamespace(streams=streams)
+    detector = SimpleNamespace(detect_all=detect_all, close=list, loaded=loaded)
+    monkeypatch.setattr(pipeline, "VehicleDetector", lambda *_: detector)
     ours = pipeline.ReidPipeline(ReidSettings(detect_interval=INTERVAL))
-    for number in range(7):
+    for number in range(5):
         images = [with_car(100 + 20 * number)[0] for _ in range(3)]
         for camera, image in enumerate(images):
             image[0, 0] = camera
@@ -93,4 +112,4 @@ def test_a_caller_that_is_behind_gets_one_detection_a_round_and_the_cameras_take
         assert ours.is_cheap("0", number * 5 * STEP) == (number > 0)
         assert len(ours.update(frames, behind=True)) == 3
     ours.close()
-    assert seen == [0, 1, 2] * 3
+    assert seen == [[0, 1, 2], *turns]

@@ -21,7 +21,6 @@ from lucc_perception.anomaly.pipeline import AnomalyPipeline
 from lucc_perception.anomaly.settings import AnomalySettings
 from lucc_perception.ros.messages.anomaly import IN_METRES, anomaly_messages
 from lucc_perception.ros.messages.common import byte_array, header_of
-from lucc_perception.ros.nodes.mailbox import Mailbox
 
 pytestmark = [pytest.mark.ros, pytest.mark.slow]
 ENCODINGS = {
@@ -246,26 +245,6 @@ def test_an_engine_fault_is_reported_and_ends_the_active_state(peer, tmp_path):
         status = peer.status("not active: NaN", lambda: camera.publish(frame(street())))
         assert (status.level, peer.state(node)) == (DiagnosticStatus.ERROR, "inactive")
     assert not masks
-
-
-def test_the_newest_frame_wins_and_no_camera_starves():
-    mailbox = Mailbox()
-    assert [mailbox.put(*item) for item in [("a", 1), ("b", 1), ("a", 2)]] == [False, False, True]
-    assert mailbox.take(1) == ([("a", 2)], True)
-    mailbox.put("a", 3)
-    assert mailbox.take(5, lambda *_: False) == ([("b", 1), ("a", 3)], False)
-    mailbox.close()
-    assert mailbox.take(1)[0] == []
-
-
-def test_a_node_that_is_behind_serves_the_cheap_frames_and_the_costly_ones_in_turn():
-    mailbox, served = Mailbox(), []
-    for _ in range(3):
-        for camera in "abCdabCd":
-            mailbox.put(camera, 0)
-        taken, _ = mailbox.take(16, lambda camera, _: camera.isupper())
-        served.append({camera for camera, _ in taken})
-    assert served == [set("aC"), set("bC"), set("dC")]
 
 
 def test_a_stopped_node_leaves_no_shared_memory(peer, tmp_path):

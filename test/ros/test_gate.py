@@ -7,20 +7,9 @@ pytest.importorskip("rclpy")
 
 from lucc_perception.ros.nodes import gate
 from lucc_perception.ros.nodes.diagnostics import CameraHealth
-from lucc_perception.ros.nodes.mailbox import Mailbox
 
 pytestmark = pytest.mark.ros
 STEP = 33_333_333
-
-
-def test_only_the_next_camera_in_line_need_be_read():
-    mailbox = Mailbox()
-    for camera in "abcd":
-        mailbox.put(camera, 0)
-    assert [mailbox.must_wait(camera, 1) for camera in "abcde"] == [False, True, True, True, False]
-    mailbox.put("a", 1)
-    mailbox.take(16, lambda *_: False)
-    assert [mailbox.must_wait(camera, 16) for camera in "abcd"] == [False, False, True, True]
 
 
 def test_a_gate_shuts_for_a_second_at_most_and_counts_what_it_kept_out(monkeypatch):

@@ -6,7 +6,8 @@ import numpy as np
 from lucc_perception.arrays import Array
 from lucc_perception.geometry.resizing import shrink
 
-_LONGEST_SIDE = 160  # in cells. The smallest vehicle that the detector finds covers 3 x 3
+_LONGEST_SIDE = 160  # in cells
+_SMALLEST_VEHICLE = np.ones((2, 2), np.uint8)  # what shows of one that is far away, at night
 _CONTRAST = 0.045  # of the picture's highlights, so that the dark asks for less
 _NOISE_TIMES = 18  # the lower quartile of the differences, which makes six standard deviations
 _LEAST, _MOST = 1.5, 16  # grey levels
@@ -33,3 +34,8 @@ def changed_cells(before: Array, after: Array) -> Array:
     slopes = cv2.morphologyEx(expected, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) / 2
     blue, green, red = np.moveaxis(difference - _SWAY * slopes > limit, 2, 0)
     return np.asarray(blue | green | red)
+
+
+def could_be_a_vehicle(changed: Array) -> bool:
+    """Tell whether a change is more than specks, such as rain or insects."""
+    return bool(cv2.erode(changed.view(np.uint8), _SMALLEST_VEHICLE, borderValue=[0]).any())

@@ -7,7 +7,7 @@ import numpy as np
 from lucc_perception.arrays import Array
 from lucc_perception.geometry.resizing import shrink, size_of
 from lucc_perception.reid.tracking.box_flow import BoxFlow
-from lucc_perception.reid.tracking.changes import changed_cells, coarse
+from lucc_perception.reid.tracking.changes import changed_cells, coarse, could_be_a_vehicle
 from lucc_perception.reid.tracking.detection import tidy
 from lucc_perception.reid.tracking.track import GAP_SECONDS
 
@@ -64,7 +64,8 @@ class Lookout:
         if not (follows and interval and waited < _STILL_SECONDS):
             return Need.URGENT
         changed = changed_cells(self._detected_cells, self._cells)
-        if not changed.any():
+        # A distant vehicle that is known moves by specks; one that arrives is larger.
+        if not (changed.any() if len(self._detected) else could_be_a_vehicle(changed)):
             self._still = True
             self._start_from(self._detected)
             return Need.NONE
