@@ -61,6 +61,7 @@ setup(
         *unless_provided("FAISS", "faiss-cpu"),
         "filelock",
         "jinja2",
+        "lap>=0.5.12",
         "mcap",
         "msgspec>=0.18.5",
         "numpy>=1.26",

@@ -91,13 +91,13 @@ class NodeBench(ExitStack):
         """Return the seconds from the start of a node's process to its first answer."""
         started = time.monotonic()
         node = running_node(self._player, job, self._topics, **self._parameters[job])
-        self._processes[job], answers = self.enter_context(node), self._traffic.answered_at[job]
+        self._processes[job], answers = self.enter_context(node), self._traffic.answers[job]
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while not self._player.spin_until(lambda: answers, 0.05):
             if time.monotonic() > deadline:
                 raise LuccError(f"{job}_node does not answer")
             self._traffic.send(0, frame, next(self._stamps))
-        return round(answers[0] - started, 2)
+        return round(answers[0][0] - started, 2)
 
     def _one_at_a_time(self, frames: Sequence[Image], seconds: float) -> dict[str, Row]:
         """Time frames that never wait, and take off what the node spent in its pipeline."""
@@ -106,7 +106,7 @@ class NodeBench(ExitStack):
             self._traffic.forget()
             self._traffic.send(0, frames[number % len(frames)], next(self._stamps))
             if not self._player.spin_until(
-                lambda: len(self._traffic.answered_at) == len(ages), _PATIENCE_SECONDS
+                lambda: len(self._traffic.answers) == len(ages), _PATIENCE_SECONDS
             ):
                 raise LuccError("a frame got no answer")
             for job, seen in ages.items():
@@ -126,16 +126,16 @@ class NodeBench(ExitStack):
         self._traffic.forget()
         ticks = self._traffic.flood(partial(self._frame_at, frames), self._rate, seconds)
         sent, ended = len(list(ticks)) * len(self._topics), time.monotonic()
-        ages, times = self._traffic.ages, self._traffic.answered_at
         after, rows = self._wait_until_idle(), {}
         for job in self._processes:
-            seen = list(itertools.chain(*ages[job].values()))
-            # Later answers had the processor to themselves.
-            busy = [at for at in times[job] if at <= ended]
-            rows[job] = latencies(seen) | {
+            # Later answers had the processor to themselves, and no newer frames to take.
+            busy = [(at, age) for at, age in self._traffic.answers[job] if at <= ended]
+            rows[job] = latencies([age for _, age in busy]) | {
                 "sent": sent,
                 "processed": round(after[job][0] - before[job][0]),  # by the node's own count
-                "dropped": sent - len(seen),
-                "frames_per_s": round(len(busy) / (busy[-1] - ended + seconds), 2) if busy else 0,
+                "dropped": sent - len(self._traffic.answers[job]),
+                "frames_per_s": round(len(busy) / (busy[-1][0] - ended + seconds), 2)
+                if busy
+                else 0,
             }
         return rows

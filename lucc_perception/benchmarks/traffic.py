@@ -25,7 +25,7 @@ class Traffic:
         self._player = player
         self._publishers = [player.node.create_publisher(Image, topic, 1) for topic in topics]
         self.ages: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-        self.answered_at: dict[str, list[float]] = defaultdict(list)
+        self.answers: dict[str, list[tuple[float, float]]] = defaultdict(list)  # time and age
         for topic, (output, kind) in itertools.product(topics, RECEIPTS.items()):
             note = partial(self._note, output.split("/")[0], topic)
             player.node.create_subscription(kind, f"{topic}/{output}", note, 10)
@@ -33,12 +33,12 @@ class Traffic:
     def _note(self, job: str, topic: str, message: Any) -> None:
         now = time.monotonic()
         self.ages[job][topic].append(now - float(message.header.frame_id))
-        self.answered_at[job].append(now)
+        self.answers[job].append((now, self.ages[job][topic][-1]))
 
     def forget(self) -> None:
         """Drop the answers so far."""
         self.ages.clear()
-        self.answered_at.clear()
+        self.answers.clear()
 
     def send(self, camera: int, message: Image, stamp_ns: int) -> None:
         """Publish a frame. The stamp is the footage's, so `frame_id` carries the time sent."""

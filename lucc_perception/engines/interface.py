@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 Tensors = Mapping[str, Array]
 Collect = Callable[[], dict[str, Array]]
 HEALTH_SUFFIX = "_health"
-MOST_STREAMS = 4  # each takes memory of its own
+MOST_STREAMS = 2  # with more, `reid_node` would pass 1 GB
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from lucc_perception.arrays import Array
 from lucc_perception.frames.frame import Frame
 from lucc_perception.geometry.boxes import ious
+from lucc_perception.geometry.pairing import best_pairs
 from lucc_perception.mining.sightings import Sighting
 
 _LEAST_FIT = 0.45
@@ -76,7 +76,6 @@ def follow(
     unmatched = {place: Seen(one, frame, seconds) for place, one in enumerate(sightings)}
     if passages and sightings:
         fits = _fits(sightings, [one.latest.sighting for one in passages], frame) - _LEAST_FIT
-        for row, column in zip(*linear_sum_assignment(fits.clip(0), maximize=True), strict=True):
-            if fits[row, column] > 0:
-                passages[column].add(unmatched.pop(row))
+        for row, column in best_pairs(fits):
+            passages[column].add(unmatched.pop(row))
     return [Passage(seen, seen, seconds) for seen in unmatched.values()]

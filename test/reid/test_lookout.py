@@ -45,14 +45,12 @@ def test_noise_and_exposure_are_no_change_but_a_small_faint_vehicle_is(gain, noi
     assert looks(frames) == [0, 8]
 
 
-def test_a_speck_counts_only_beside_a_known_vehicle():
-    def scenes(image, boxes):
-        speck = image.copy()
-        speck[200:205, -5:] = cv2.add(speck[200:205, -5:], (200,) * 4)
-        return [(image, boxes)] * 4 + [(speck, boxes)]
-
-    assert looks(scenes(STREET, NOTHING)) == [0]
-    assert looks(scenes(*with_car(100))) == [0, 4]
+def test_a_speck_counts_only_beside_a_known_vehicle(monkeypatch):
+    speck = np.zeros((90, 160), bool)
+    speck[40, 100:104] = speck[0, 0] = True
+    monkeypatch.setattr("lucc_perception.reid.tracking.lookout.changed_cells", lambda *_: speck)
+    assert looks([(STREET, NOTHING)] * 5) == [0]
+    assert looks([with_car(100)] * 5) == [0, 4]
 
 
 def test_a_still_picture_is_looked_at_every_two_seconds_and_with_no_interval_always():

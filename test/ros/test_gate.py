@@ -21,6 +21,8 @@ def test_a_gate_shuts_for_a_second_at_most_and_counts_what_it_kept_out(monkeypat
         assert one.can_execute(entity)
         health.count_arrival(False, None, one.count_unread(frame * STEP))
     assert not one.can_execute(entity)
+    assert not one.holds_newer(clock.now - 0.02)
+    assert one.holds_newer(clock.now - 0.04)
     clock.now += 1.01
     assert one.can_execute(entity)
     health.count_arrival(True, None, one.count_unread(32 * STEP))

@@ -1,3 +1,4 @@
+import itertools
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
@@ -5,8 +6,8 @@ import pytest
 from lucc_perception.ros.nodes.mailbox import Mailbox
 
 
-def serve(mailbox, *is_cheap):
-    taken, behind = mailbox.take(*is_cheap)
+def serve(mailbox, *tests):
+    taken, behind = mailbox.take(*tests)
     mailbox.give_back(camera for camera, _ in taken)
     return taken, behind
 
@@ -47,12 +48,14 @@ def test_no_worker_gets_a_camera_that_another_has():
     assert sorted(one.result()[0] for one in takers) == [[], [("a", 2)]]
 
 
-def test_only_the_cameras_that_are_next_in_line_need_be_read():
-    single, double, batched = mailboxes = Mailbox(), Mailbox(streams=2), Mailbox(16)
-    for mailbox in mailboxes:
-        for camera in "abcda":
-            mailbox.put(camera, 0)
-    batched.take(lambda *_: False)
-    assert list(filter(single.must_wait, "abcde")) == list("bcd")
-    assert list(filter(double.must_wait, "abcde")) == list("cd")
-    assert list(filter(batched.must_wait, "abcde")) == list("cd")
+def test_a_camera_that_must_wait_is_not_read_until_its_turn_and_then_gives_its_newest_frame():
+    def read_what_is_wanted():
+        for camera in filter(mailbox.wants, "ab"):
+            mailbox.put(camera, next(numbers))
+
+    numbers, mailbox = itertools.count(), Mailbox(wake=read_what_is_wanted)
+    for _ in range(5):
+        read_what_is_wanted()
+    assert next(numbers) == 4
+    assert mailbox.take(is_outdated=lambda *_: True) == ([("a", 5)], True)
+    assert mailbox.take() == ([("b", 3)], True)

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from lucc_perception.arrays import Array
 from lucc_perception.frames.clock import FrameClock
 from lucc_perception.frames.frame import Frame
 from lucc_perception.geometry.boxes import ious
+from lucc_perception.geometry.pairing import best_pairs
 from lucc_perception.geometry.pose import Position
 from lucc_perception.reid.embedder import Appearance
 from lucc_perception.reid.observation import Assignment, Observation, Seen
@@ -33,14 +33,6 @@ def _buffered(boxes: Sequence[Array]) -> Array:
     corners = np.reshape(boxes, (-1, 4))
     sizes = corners[:, 2:] - corners[:, :2]
     return np.asarray(corners + _BUFFER * np.hstack([-sizes, sizes]))
-
-
-def _pairs(scores: Array) -> list[tuple[int, int]]:
-    """Return the rows and columns of the best one-to-one match among the positive scores."""
-    rows, columns = linear_sum_assignment(scores.clip(0), maximize=True)
-    return [
-        (row, column) for row, column in zip(rows, columns, strict=True) if scores[row, column] > 0
-    ]
 
 
 class CameraTracker:
@@ -82,7 +74,7 @@ class CameraTracker:
         self._start_score = self._day_score * (_NIGHT_SCORE if dim else 1)
         self._detections, self._detected = describe(frame.image, boxes, self._kinds), detected
         self._affinity = self._affinities()
-        self._links = {column: row for row, column in _pairs(self._affinity)}
+        self._links = {column: row for row, column in best_pairs(self._affinity)}
         self._unchecked: set[int] = set()
         self._crops: dict[int, Array] = {}
         for column, detection in enumerate(self._detections):
@@ -193,7 +185,7 @@ class CameraTracker:
                 else:  # there is only the fit to go by
                     margin = -1 if track.has_gap(self._now) else min(fit - _LEAST_FIT, 0)
                 scores[row, column] = fit + margin if margin >= 0 else 0
-        return links | {column: row for row, column in _pairs(scores)}
+        return links | {column: row for row, column in best_pairs(scores)}
 
     def accept(self, assignment: Assignment) -> None:
         """Take an answer about one of this camera's tracks."""

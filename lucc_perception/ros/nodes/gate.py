@@ -28,6 +28,10 @@ class FrameGate(MutuallyExclusiveCallbackGroup):
         self._was_shut |= shut
         return not shut and bool(super().can_execute(entity))
 
+    def holds_newer(self, read_at: float) -> bool:
+        """Tell whether a frame has probably come since the one that was read at this time."""
+        return self._was_shut and time.monotonic() - read_at > self._period_ns / 1e9
+
     def count_unread(self, stamp_ns: int) -> int:
         """Note a frame that was read, and tell from its stamp how many before it were not."""
         step = 0 if self._stamp_ns is None else stamp_ns - self._stamp_ns

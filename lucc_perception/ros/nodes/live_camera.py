@@ -61,7 +61,7 @@ class LiveCamera:
         self, companion: tuple[str, Collection[str]] | None, mailbox: Mailbox["LiveCamera", Waiting]
     ) -> None:
         """Subscribe, and put each picture into the mailbox."""
-        gate = FrameGate(lambda: not mailbox.must_wait(self))
+        gate = self._gate = FrameGate(lambda: mailbox.wants(self))
 
         def deliver(picture: Picture, message: Any) -> None:
             age = self._age(picture.stamp_ns)
@@ -73,6 +73,10 @@ class LiveCamera:
 
         lost = self.health.count_lost
         self._feed = Feed(self._node, self.topic, companion, deliver, self._skip, lost, gate)
+
+    def is_outdated(self, waiting: Waiting) -> bool:
+        """Tell whether a newer frame lies unread in DDS."""
+        return self._gate.holds_newer(waiting.arrived)
 
     def refresh(self) -> None:
         """Follow the publishers, which may come, go or change."""

@@ -71,7 +71,7 @@ class CameraRig:
     def start(self) -> None:
         """Begin to take frames."""
         companions = [(self._resolve(topic), types) for topic, types in self._job.companions]
-        self._mailbox = Mailbox(self._job.frames_at_once, self._job.streams)
+        self._mailbox = Mailbox(self._job.frames_at_once, self._job.streams, self._wake)
         for number, camera in enumerate(self.cameras):
             camera.start(companions[number] if companions else None, self._mailbox)
         workers = self._job.streams if self._job.frames_at_once == 1 else 1
@@ -99,16 +99,18 @@ class CameraRig:
         with self._worker:
             self._worker.submit(self._job.close).result()
 
+    def _wake(self) -> None:
+        if executor := self._node.executor:
+            executor.wake()
+
     def _is_cheap(self, camera: LiveCamera, waiting: Waiting) -> bool:
         return self._job.is_cheap(camera.name, waiting.picture.stamp_ns)
 
     def _serve(self) -> None:
         while True:
-            taken, behind = self._mailbox.take(self._is_cheap)
+            taken, behind = self._mailbox.take(self._is_cheap, LiveCamera.is_outdated)
             if not taken:
                 return
-            if behind and len(self.cameras) > 1 and (executor := self._node.executor):
-                executor.wake()  # to read the newest frame of the camera that is next
             self._publisher.start(self._publish, *self._run(taken, behind))
             self._mailbox.give_back(camera for camera, _ in taken)
 
