@@ -124,18 +124,20 @@ class NodeBench(ExitStack):
     def _flood(self, frames: Sequence[Image], seconds: float) -> dict[str, Row]:
         before = self._wait_until_idle()
         self._traffic.forget()
+        started, used = time.monotonic(), time.process_time()
         ticks = self._traffic.flood(partial(self._frame_at, frames), self._rate, seconds)
         sent, ended = len(list(ticks)) * len(self._topics), time.monotonic()
+        cores = (time.process_time() - used) / (ended - started)
         after, rows = self._wait_until_idle(), {}
         for job in self._processes:
+            answers = self._traffic.answers[job]
             # Later answers had the processor to themselves, and no newer frames to take.
-            busy = [(at, age) for at, age in self._traffic.answers[job] if at <= ended]
+            busy = [(at, age) for at, age in answers if at <= ended]
             rows[job] = latencies([age for _, age in busy]) | {
                 "sent": sent,
                 "processed": round(after[job][0] - before[job][0]),  # by the node's own count
-                "dropped": sent - len(self._traffic.answers[job]),
-                "frames_per_s": round(len(busy) / (busy[-1][0] - ended + seconds), 2)
-                if busy
-                else 0,
+                "dropped": sent - len(answers),
+                "frames_per_s": round(len(busy) / (busy[-1][0] - started), 2) if busy else 0,
+                "publisher_cores": round(cores, 2),
             }
         return rows

@@ -67,11 +67,11 @@ class Mailbox(Generic[Key, Item]):
             self._fetch({key for key in keys if is_outdated(key, self._items[key])})
             costly = [key for key in keys if behind and not is_cheap(key, self._items[key])]
             self._taken.difference_update(costly[self._streams :])
-            keys = [key for key in keys if key in self._taken]
-            if self._replaced.intersection(keys):
-                self._replaced.difference_update(keys)
+            taken = [(key, self._items.pop(key)) for key in keys if key in self._taken]
+            if served := self._replaced - self._items.keys():
+                self._replaced -= served
                 self._wake()
-            return [(key, self._items.pop(key)) for key in keys], behind
+            return taken, behind
 
     def _fetch(self, keys: set[Key]) -> None:
         if keys:
