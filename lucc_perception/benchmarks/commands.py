@@ -55,6 +55,7 @@ def time_command(
 ) -> Iterator[Row]:
     """Time bags of `frames` at each size; at the first also of one frame, and ten times as many."""
     cases = [(sizes[0], 1), *((size, frames) for size in sizes), (sizes[0], 10 * frames)]
+    starting = 0.0
     for number, (size, count) in enumerate(cases):
         with tempfile.TemporaryDirectory() as folder:
             bag = _write_bag(Path(folder, "in"), at_size(images, size), count)
@@ -64,6 +65,10 @@ def time_command(
             seconds, peak = run_command(*command)
             row = {"command": job, "size": size, "frames": count, "seconds": round(seconds, 2)}
             row |= {"frames_per_s": round(count / seconds, 2), "peak_mb": peak}
+            if not number:
+                starting = seconds
+            elif seconds > starting:
+                row["frames_per_s_once_started"] = round((count - 1) / (seconds - starting), 2)
             if count <= frames:
                 plain, plain_peak = run_command(*command, "--backend", "torch")
                 row |= {"eager_seconds": round(plain, 2), "eager_peak_mb": plain_peak}
