@@ -9,6 +9,7 @@ pytest.importorskip("rclpy")
 import rclpy
 from geometry_msgs.msg import TransformStamped
 from rclpy.parameter import Parameter
+from rclpy.time import Time
 
 from lucc_perception.errors import LuccError
 from lucc_perception.ros.messages.common import header_of
@@ -52,11 +53,34 @@ def test_a_node_without_a_lifecycle_asks_for_a_restart(started):
     assert (result.successful, result.reason) == (False, "capacity can change only by a restart")
 
 
-def test_a_frame_id_may_begin_with_a_slash(started):
+def above(parent, child, height, seconds=0):
+    pose = TransformStamped(header=header_of(seconds * 10**9, parent), child_frame_id=child)
+    pose.transform.translation.z = height
+    return pose
+
+
+@pytest.fixture
+def transforms(started):
     pytest.importorskip("tf2_ros")
-    transforms = Transforms(started(rclpy.create_node("slashes")))
+    simulated = [Parameter("use_sim_time", value=True)]
+    transforms = Transforms(started(rclpy.create_node("poses", parameter_overrides=simulated)))
     transforms.listen()
-    mounting = TransformStamped(header=header_of(0, "ground"), child_frame_id="optical")
-    mounting.transform.translation.z = 1.5
-    transforms._buffer.set_transform_static(mounting, "test")
+    transforms._buffer.set_transform_static(above("ground", "optical", 1.5), "test")
+    return transforms
+
+
+def test_poses_follow_a_replay_that_starts_again(transforms):
+    for seconds, height in ((100, 1.0), (5, 2.0)):
+        transforms._node.get_clock().set_ros_time_override(Time(seconds=seconds))
+        transforms._buffer.set_transform(above("map", "ground", height, seconds), "test")
+        pose = transforms.lookup("map", header_of(seconds * 10**9, "optical"))
+        assert pose.translation.z == height + 1.5
+
+
+def test_a_negative_stamp_has_no_pose(transforms):
+    with pytest.raises(LuccError, match="negative stamp"):
+        transforms.lookup("ground", header_of(-1, "optical"))
+
+
+def test_a_frame_id_may_begin_with_a_slash(transforms):
     assert transforms.lookup("/ground", header_of(1, "/optical")).translation.z == 1.5

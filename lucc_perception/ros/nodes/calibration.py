@@ -5,6 +5,7 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from typing import Any
 
+from rclpy.clock import JumpThreshold
 from rclpy.duration import Duration
 from rclpy.node import Node
 from rclpy.time import Time
@@ -19,6 +20,7 @@ from lucc_perception.geometry.lens import Lens, is_rectified
 from lucc_perception.ros.nodes.subscription import MatchingSubscription
 
 _TF_PATIENCE = 0.25  # seconds for which a frame waits for a transform that is on its way
+_REWIND = JumpThreshold(min_forward=None, min_backward=Duration(seconds=-1), on_clock_change=False)
 
 
 class Transforms:
@@ -38,6 +40,10 @@ class Transforms:
         if self._tf2 and self._buffer is None:
             self._buffer = self._tf2.Buffer()
             self._listener = self._tf2.TransformListener(self._buffer, self._node)
+            # When a replay starts again, tf2 would refuse its poses as old. Static ones are kept.
+            self._on_rewind = self._node.get_clock().create_jump_callback(
+                _REWIND, post_callback=lambda _: self._buffer.clear()
+            )
 
     def lookup(self, target: str, header: Header) -> Any:
         """Return the `geometry_msgs/Transform` of the header's frame in `target`, at its stamp."""
@@ -45,6 +51,8 @@ class Transforms:
             raise LuccError("the camera's pose is unknown; install tf2_ros")
         # Drivers from ROS 1 write a leading slash, which tf2 drops when it stores, but not here.
         frames = (target.lstrip("/"), header.frame_id.lstrip("/"))
+        if header.stamp.sec < 0:
+            raise LuccError("TF has nothing for a negative stamp; check the camera's clock")
         stamp = Time.from_msg(header.stamp)
         try:
             newest = self._buffer.lookup_transform(*frames, Time())
