@@ -15,8 +15,9 @@ from footage import make_bag, make_video, street
 from peers import NodeProcess, frame
 
 # isort: split
-from geometry_msgs.msg import TransformStamped
+from geometry_msgs.msg import Quaternion, TransformStamped
 from rclpy.serialization import deserialize_message
+from rosbags.highlevel import AnyReader
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2, PointField
 from visualization_msgs.msg import Marker, MarkerArray
@@ -245,6 +246,54 @@ def test_given_detections_replace_the_detector(peer, tmp_path):
     assert detection_boxes(heard[-1], ["vehicle"]) == pytest.approx(np.array([[*box, 0.4, 0]]))
     labels = [result.hypothesis.class_id for result in heard[-1].detections[0].results]
     assert labels == ["vehicle", "type:car", "track:1"]
+
+
+def test_a_rotated_detection_gives_the_upright_box_round_it():
+    pytest.importorskip("vision_msgs")
+    boxes = detection_array(header_of(0, ""), "car", [(np.array([60.0, 90, 140, 110]), 0.5, "")])
+    boxes.detections[0].bbox.center.theta = -np.pi / 2
+    assert detection_boxes(boxes, ["car"])[0, :4] == pytest.approx([90, 60, 110, 140])
+
+
+def test_objects_are_placed_by_tf_as_the_command_places_them_by_the_file(peer, tmp_path, lucc):
+    vision = pytest.importorskip("vision_msgs.msg")
+    pytest.importorskip("tf2_ros")
+    video, _ = excerpt(tmp_path, "dash", 30, 34)
+    topic = "/dash/image_raw"
+    objects = peer.listen(f"{topic}/anomaly/objects", vision.Detection3DArray)
+    regions = peer.listen(f"{topic}/anomaly/detections", vision.Detection2DArray)
+    with NodeProcess(
+        "anomaly_node", tmp_path / "log", cameras=topic, profile="fast", use_sim_time=True
+    ) as node:
+        peer.status("no frames yet")  # so that this peer misses no output
+        assert play(peer, video, "--lock-step") == 0
+        peer.until(
+            lambda: len(regions) == 4 and objects and objects[-1].header == regions[-1].header
+        )
+    assert "Traceback" not in node.log.read_text()
+    assert lucc("anomaly", video, "--out", tmp_path / "out", "--profile", "fast", "--bag")[0] == 0
+    with AnyReader([tmp_path / "out/bag"]) as bag:  # by the definitions that the bag itself holds
+        last = {x.topic: bag.deserialize(data, x.msgtype) for x, _, data in bag.messages()}
+    (live,), (stored,) = objects[-1].detections, last[f"{topic}/anomaly/objects"].detections
+    assert live.id == stored.id == regions[-1].detections[0].id
+    here, there = live.bbox.center.position, stored.bbox.center.position
+    assert (here.x, here.y, here.z) == pytest.approx((there.x, there.y, there.z), abs=0.01)
+
+
+def test_the_reid_node_takes_a_pose_from_tf(peer, tmp_path):
+    broadcaster = pytest.importorskip("tf2_ros").StaticTransformBroadcaster(peer.node)
+    pose = TransformStamped(header=header_of(0, "map"), child_frame_id="camera")
+    pose.transform.translation.z = 6.0
+    pose.transform.rotation = Quaternion(x=-0.5, y=0.5, z=-0.5, w=0.5)
+    broadcaster.sendTransform(pose)
+    camera = peer.node.create_publisher(Image, "/cam", 1)
+
+    def origin():
+        status = peer.status("camera is black", lambda: camera.publish(frame(street() * 0)))
+        return {pair.key: pair.value for pair in status.values}["pose"]
+
+    with NodeProcess("reid_node", tmp_path / "log", cameras="/cam"):
+        peer.until(lambda: origin() == "from TF")
 
 
 def test_tf_is_read_at_the_frames_stamp(peer):

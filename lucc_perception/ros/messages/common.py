@@ -114,10 +114,14 @@ def detection_boxes(message: Any, classes: Sequence[str]) -> Array:
         guesses = [result.hypothesis for result in detection.results]
         best = max(guesses, key=lambda guess: guess.score, default=None)
         if best is None or best.class_id.lower() in classes:
-            centre, size = (
-                detection.bbox.center.position,
-                (detection.bbox.size_x, detection.bbox.size_y),
+            box = detection.bbox
+            centre, cos, sin = (
+                box.center.position,
+                np.cos(box.center.theta),
+                np.sin(box.center.theta),
             )
+            # A rotated box gives the upright one round it.
+            size = np.abs([[cos, sin], [sin, cos]]) @ (box.size_x, box.size_y)
             corners = np.array([centre.x, centre.y]) + np.outer([-0.5, 0.5], size)
             rating = (best.score, classes.index(best.class_id.lower())) if best else (1.0, -1)
             rows.append([*corners.ravel(), *rating])
