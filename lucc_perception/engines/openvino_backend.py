@@ -25,7 +25,9 @@ _MOST_AT_ONCE = 4  # on a CPU, a larger batch takes more memory and no less time
 def import_openvino() -> Any:
     """Import OpenVINO without its model converter, which reports usage over the network."""
     sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
-    return importlib.import_module("openvino")
+    openvino = importlib.import_module("openvino")
+    openvino.Type.f32.to_dtype()  # a run needs this, and two threads deadlock over its first call
+    return openvino
 
 
 class OpenVinoEngine(ThreadedEngine):

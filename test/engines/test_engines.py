@@ -181,3 +181,20 @@ def test_nncf_loads_without_its_telemetry():
         "print([n for n, x in sys.modules.items() if x and n.startswith('openvino_telemetry')])"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).endswith("[]\n")
+
+
+def test_threads_that_make_openvinos_first_conversion_together_do_not_deadlock():
+    code = """
+import sys, threading, time
+from lucc_perception.engines.openvino_backend import import_openvino
+openvino, start = import_openvino(), time.time() + 0.1
+sys.setswitchinterval(1e-5)
+def convert():
+    while time.time() < start:
+        pass
+    openvino.Type.f32.to_dtype()
+for _ in range(4):
+    threading.Thread(target=convert).start()
+"""
+    for _ in range(6):  # each has about an even chance to show it
+        assert subprocess.run([sys.executable, "-c", code], timeout=60, check=False).returncode == 0
