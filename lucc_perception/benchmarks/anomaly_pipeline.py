@@ -17,6 +17,8 @@ from lucc_perception.engines.loading import LoadedModel
 from lucc_perception.engines.torch_backend import TorchEngine
 from lucc_perception.geometry.resizing import Size
 
+_PAIRS = 3
+
 
 def _one_frame(pipeline: AnomalyPipeline, image: Array) -> tuple[float, float, float, int]:
     """Return the seconds to the mask, to the regions, and in the engines; and the regions."""
@@ -49,9 +51,15 @@ def time_anomaly_pipeline(
     """Yield a row for each scene at each size."""
     with closing(AnomalyPipeline(settings)) as ours, closing(_eager_twin(ours)) as eager:
         for size, (scene, images) in itertools.product(sizes, scenes.items()):
-            frames = zip(runs_for(seconds), itertools.cycle(at_size(images, size)))
-            runs = [[_one_frame(one, image) for one in (ours, eager)] for _, image in frames]
-            (to_mask, whole, inside, regions), (_, plain, *_) = np.transpose(runs[1:], (1, 2, 0))
+            frames = itertools.cycle(at_size(images, size))
+            # The two take turns, so that load hits both. The first pair only warms them up.
+            pairs = [
+                [_one_frame(one, image)[1] for one in (ours, eager)]
+                for image in itertools.islice(frames, 1 + _PAIRS)
+            ]
+            paired, plain = np.transpose(pairs[1:])
+            runs = [_one_frame(ours, next(frames)) for _ in runs_for(seconds)]
+            to_mask, whole, inside, regions = np.transpose(runs)
             about = {"profile": ours.profile, "size": size, "scene": scene}
             yield (
                 about
@@ -62,6 +70,6 @@ def time_anomaly_pipeline(
                     "outside_engines_ms": milliseconds(whole - inside),
                     "frames_per_s": round(1 / whole.mean(), 2),
                     "eager_p50_ms": milliseconds(plain),
-                    "speed_up": round(np.median(plain) / np.median(whole), 2),
+                    "speed_up": round(np.median(plain / paired), 2),
                 }
             )

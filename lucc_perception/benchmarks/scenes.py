@@ -16,10 +16,11 @@ _FRAMES, _DRAWN = 30, 12  # a camera that goes round only a few pictures counts 
 
 
 def load_scenes(footage: Sequence[Path]) -> dict[str, list[Array]]:
-    """Return a drawn empty road, one crowded with boxes, and the start of each input."""
+    """Return the start of each input, or else a drawn empty road and one crowded with boxes."""
     scenes = {
         name: [probe_image(_DRAWN_SIZE, seed, boxes) for seed in range(_DRAWN)]
         for name, boxes in (("empty", 0), ("crowded", _CROWD))
+        if not footage
     }
     for path in footage:
         frames = (one for one in itertools.chain(*open_sources([path])) if isinstance(one, Frame))

@@ -56,7 +56,8 @@ def test_attention_is_counted_and_both_back_ends_are_named(tmp_path, monkeypatch
 def test_pipelines_on_drawn_scenes_and_own_footage(lucc, tmp_path):
     video = make_video(tmp_path / "own.mp4", [street()] * 2, rate=25)
     status, output, _ = lucc("benchmark", "pipelines", "--footage", video, *QUICK)
-    empty, crowded, own, ours, plain = rows(output)
+    own, ours, plain = rows(output)
+    empty, crowded = rows(lucc("benchmark", "pipelines", *QUICK)[1])
     assert (status, own["scene"], own["size"]) == (0, "own.mp4", [320, 180])
     assert empty["regions"] < crowded["regions"]
     assert 0 < own["outside_engines_ms"] < own["p50_ms"]

@@ -97,7 +97,7 @@ def _commands(options: argparse.Namespace) -> Iterator[Row]:
 
 def _mining(options: argparse.Namespace) -> Iterator[Row]:
     if "anomaly" in options.jobs:
-        images = _busiest_scene(options) if options.footage else load_scenes([])["empty"]
+        images = next(iter(load_scenes(options.footage[:1]).values()))
         flags = [*_flags(options, "anomaly"), f"--looks={options.looks}"]
         yield from time_mining(flags, images, options.sizes[0], 2 * options.seconds)
 
