@@ -183,7 +183,8 @@ def load_model(model: Model, backend: str, streams: int = 1) -> LoadedModel:
             continue
         failures = "; ".join(reasons)
         why = f"the fastest that works ({failures})" if reasons else "the fastest"
-        logger.info("back end: %s, %s", loaded.identity, why if backend == "auto" else "as asked")
+        why = why if backend == "auto" else "as asked"
+        logger.info("back end for %s: %s, %s", model.stages[0], loaded.identity, why)
         if gpu and reasons:
             unused = "TensorRT is not in use" if on_gpu else "the GPU is not in use"
             loaded = replace(loaded, passed_over=f"{unused}: {failures}")

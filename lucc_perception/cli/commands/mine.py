@@ -81,7 +81,7 @@ def _report(summary: Summary, job: Job, out: Path) -> int:
         share = counts["blind_looks"] / counts["looks"]
         logger.warning("a camera was black, blinded or covered in %.2g%% of the looks", 100 * share)
     logger.info(
-        "%d events in %d groups, from %d recordings%s; open %s",
+        "events: %d, groups: %d, recordings: %d%s; open %s",
         *(counts[name] for name in ("events", "groups", "recordings")),
         f"; INCOMPLETE: {len(first_losses)} could not be read in full" if first_losses else "",
         out / "report.html",

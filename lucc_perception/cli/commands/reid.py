@@ -101,7 +101,7 @@ def _run(options: argparse.Namespace) -> int:
             "identities": identities,
             "undecided": undecided,
         }
-        logger.info("%d identities; undecided tracks: %s", identities, in_words(undecided))
+        logger.info("identities: %d; undecided tracks: %s", identities, in_words(undecided))
         # A second pass, since only now is each identity final.
         seen = {camera: log.read(camera) for camera in log.cameras}
         for frame in read_ahead(itertools.chain(*timed)) if bag or not options.no_video else ():

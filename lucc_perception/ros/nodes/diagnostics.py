@@ -14,6 +14,7 @@ from lucc_perception.ros.environment import transport_problem
 
 STALL_SECONDS = 2.0
 _WINDOW = 100  # frames over which rates and latencies are taken
+_RATE_SECONDS = 5.0  # and for a rate, only as many as are this recent
 _LEAST_INFOS = 5  # CameraInfo messages without a frame that show the driver to be running
 
 
@@ -136,9 +137,11 @@ class CameraHealth:
         age = now - arrivals[-1][0] if arrivals else np.inf
         errors, warnings = self._findings(problem, age)
         warnings += cautions
-        frames = sum(count for _, count, _ in arrivals[1:])
+        running = age <= STALL_SECONDS
+        recent = [one for one in arrivals if running and now - one[0] < _RATE_SECONDS]
+        frames = sum(count for _, count, _ in recent[1:])
         values = {
-            "rate_hz": f"{frames / (now - arrivals[0][0]) if arrivals else 0:.1f}",
+            "rate_hz": f"{frames / (recent[-1][0] - recent[0][0]) if frames else 0:.1f}",
             "received": self._received,
             "dropped": self._dropped,
             "lost": self._lost,
@@ -148,7 +151,7 @@ class CameraHealth:
             "pipeline_s": f"{self._pipeline_seconds:.4f}",
             "frame_age_s": f"{age:.2f}",
             "backend": backend,
-            **self._found[2],
+            **(self._found[2] if running else {}),
         }
         for name, seconds in zip(
             ("latency", "stamp_latency"), np.transpose(list(self._latencies)), strict=False
