@@ -76,7 +76,8 @@ def test_a_node_over_dds():
     pytest.importorskip("rclpy")
     command = [Path(sys.prefix, "bin", "lucc"), "benchmark", "nodes", "--jobs", "anomaly"]
     (row,) = rows(subprocess.check_output([*command, "--cameras", "1", *QUICK], text=True))
-    assert 1 <= row["count"] == row["processed"] <= row["sent"] <= 31
+    assert 1 <= row["processed"] == row["sent"] - row["dropped"] <= row["sent"] <= 31
+    assert row["count"] <= row["processed"]
     assert 0 < row["one_at_a_time"]["node_adds_ms"] < row["one_at_a_time"]["p50_ms"]
     assert row["peak_mb"] > 100
 

@@ -93,7 +93,7 @@ def test_a_fault_half_way_leaves_the_last_results_whole(anomaly, tmp_path, monke
     def files():
         return {x: x.read_bytes() for x in (tmp_path / "out").rglob("*") if x.is_file()}
 
-    video = make_video(tmp_path / "clip.mp4", [street()] * 2)
+    video = make_video(tmp_path / "clip.mp4", [street()] * 3)  # more than one batch
     assert anomaly(make_video(tmp_path / "first.mp4", [street()]), "--masks")[0] == 0
     before = files()
     process, calls = AnomalyPipeline.update, []
