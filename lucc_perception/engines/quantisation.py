@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import io
 import logging
+import math
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +13,7 @@ from lucc_perception.engines.interface import Tensors
 from lucc_perception.engines.pointwise import linear_layers_to_convolutions
 
 _HEADS_SHARE = 0.25  # of the linear layers' weights
+_SLIGHT_SHARE = 0.0025  # of all layers' operations
 _SMOOTHING = 0.6  # how far the activations' outliers move into the weights
 
 
@@ -27,6 +29,13 @@ def _weight_count(layers: Sequence[Any]) -> int:
     return sum(x.data.size for x in weights if x.get_type_name() == "Constant")
 
 
+def _operations(layer: Any) -> int:
+    """Count a linear layer's or a convolution's multiplications, at a fixed shape."""
+    shape = list(layer.get_output_shape(0))
+    channels = shape[-1 if layer.get_type_name() == "MatMul" else 1]
+    return int(_weight_count([layer]) * math.prod(shape) // channels)
+
+
 def _left_alone(model: Any, vnni: bool) -> list[str]:
     convolutions, products = (
         [node for node in model.get_ops() if node.get_type_name().endswith(kinds)]
@@ -36,7 +45,10 @@ def _left_alone(model: Any, vnni: bool) -> list[str]:
     are_heads = _weight_count(convolutions) < _HEADS_SHARE * _weight_count(products)
     # Without VNNI, attention is fastest in FP32, where it is one fused kernel.
     attention = [] if vnni else [node for node in products if not _weight_count([node])]
-    return [node.get_friendly_name() for node in attention + convolutions * are_heads]
+    # Such as a detector's decoder, which in INT8 makes every box too wide.
+    least = _SLIGHT_SHARE * sum(map(_operations, convolutions + products))
+    slight = [node for node in products if 0 < _operations(node) < least]
+    return [node.get_friendly_name() for node in attention + slight + convolutions * are_heads]
 
 
 def quantise(model: Any, calibration: Sequence[Tensors], vnni: bool) -> Any:

@@ -41,8 +41,8 @@ def test_boxes_go_with_the_picture_and_a_cut_side_stays(right, down, growth):
 @pytest.mark.slow
 def test_the_detector_rests_between_frames_and_the_tracks_go_on(monkeypatch):
     image = list(open_sources([Path(__file__).parents[2] / "sample/pole1.mp4"])[0])[14].image
-    detect, calls = VehicleDetector.detect, []
-    monkeypatch.setattr(VehicleDetector, "detect", lambda *x: calls.append(1) or detect(*x))
+    detect, calls = VehicleDetector.detect_all, []
+    monkeypatch.setattr(VehicleDetector, "detect_all", lambda *x: calls.extend(x[1]) or detect(*x))
     with closing(ReidPipeline(ReidSettings(detect_interval=0.15))) as pipeline:
         seen = [
             pipeline.update([Frame(moved(image, 0, 3 * n), "a", stamp_ns=n * 40_000_000)])[0]
