@@ -1,4 +1,5 @@
 import platform
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,8 +10,12 @@ from torch import nn
 from lucc_perception.engines.building import deviation
 from lucc_perception.engines.openvino_backend import import_openvino
 from lucc_perception.engines.quantisation import quantise
+from lucc_perception.frames.sources import open_sources
+from lucc_perception.geometry.boxes import ious
 from lucc_perception.networks.export import export_onnx
 from lucc_perception.networks.stage import Stage
+from lucc_perception.reid.settings import DetectorSettings
+from lucc_perception.reid.tracking.detection import VehicleDetector
 
 pytestmark = [
     pytest.mark.slow,
@@ -54,3 +59,15 @@ def test_without_vnni_linear_layers_run_as_int8_convolutions_at_any_batch():
         added = engine(tokens[:count].numpy())["features"] - tokens[:count].numpy()
         expected = (stage(tokens[:count])[0] - tokens[:count]).detach().numpy()
         assert 0 < deviation(np.asarray(added), expected) < 0.05
+
+
+def test_the_detector_in_int8_gives_boxes_of_the_size_that_fp32_gives():
+    street = list(open_sources([Path(__file__).parents[2] / "sample/pole2.mp4"])[0])[30].image
+    exact, ours = (
+        VehicleDetector(DetectorSettings(backend=backend)).detect(street)
+        for backend in ("torch", "openvino")
+    )
+    exact = exact[exact[:, 4] > 0.95]
+    errors = ours[ious(exact, ours).argmax(1), :4] - exact[:, :4]
+    assert len(errors) >= 2
+    assert np.median(errors[:, 2] - errors[:, 0]) == pytest.approx(0, abs=2.5)
