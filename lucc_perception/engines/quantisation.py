@@ -30,8 +30,8 @@ def _weight_count(layers: Sequence[Any]) -> int:
 
 
 def _operations(layer: Any) -> int:
-    """Count a linear layer's or a convolution's multiplications, at a fixed shape."""
-    shape = list(layer.get_output_shape(0))
+    """Count a linear layer's or a convolution's multiplications; an open batch counts as one."""
+    shape = [x.get_length() if x.is_static else 1 for x in layer.get_output_partial_shape(0)]
     channels = shape[-1 if layer.get_type_name() == "MatMul" else 1]
     return int(_weight_count([layer]) * math.prod(shape) // channels)
 

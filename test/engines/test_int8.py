@@ -38,14 +38,14 @@ class SmallTransformer(Stage):
         return features, self.head(features.transpose(1, 2)[..., None]).sum((1, 2, 3))
 
 
-def test_without_vnni_linear_layers_run_as_int8_convolutions():
+def test_without_vnni_linear_layers_run_as_int8_convolutions_at_any_batch():
     torch.manual_seed(0)
     stage, tokens, core = (
         SmallTransformer().eval(),
         torch.randn(3, 20, 64),
         import_openvino().Core(),
     )
-    model = core.read_model(export_onnx(stage, {"tokens": tokens[:1]}, False, 1))
+    model = core.read_model(export_onnx(stage, {"tokens": tokens}, False, 4))
     calibration = [{"tokens": row[None].numpy()} for row in tokens]
     engine = core.compile_model(
         quantise(model, calibration, vnni=False), "CPU", {"INFERENCE_PRECISION_HINT": "f32"}
@@ -55,9 +55,10 @@ def test_without_vnni_linear_layers_run_as_int8_convolutions():
     assert not [kind for kind, _ in kinds if kind.startswith("FullyConnected")]
     precisions = [precision for kind, precision in kinds if kind == "Convolution"]
     assert sorted(x[1:] for x in precisions) == ["32", "8", "8", "8", "8"]  # but for the head
-    added = engine(tokens[:1].numpy())["features"] - tokens[:1].numpy()
-    expected = (stage(tokens[:1])[0] - tokens[:1]).detach().numpy()
-    assert 0 < deviation(np.asarray(added), expected) < 0.05
+    for count in (1, 3):
+        added = engine(tokens[:count].numpy())["features"] - tokens[:count].numpy()
+        expected = (stage(tokens[:count])[0] - tokens[:count]).detach().numpy()
+        assert 0 < deviation(np.asarray(added), expected) < 0.05
 
 
 def test_the_detector_in_int8_gives_boxes_of_the_size_that_fp32_gives():
