@@ -112,7 +112,8 @@ class AnomalyPipeline:
     ) -> AnomalyResult:
         layout, blind = started.layout, started.blind
         joined = {name: layout.join(tiles) for name, tiles in started.run.result().items()}
-        joined.setdefault("visibility", np.zeros_like(joined["labels"], np.float32))
+        if "visibility" not in joined:
+            joined["visibility"] = np.zeros_like(joined["labels"], np.float32)
         if blind:
             joined["score"].fill(1)  # nothing in such a frame is known to be clear
         once = blind or LOOKS[self.profile] == 1

@@ -114,10 +114,8 @@ def _run(options: argparse.Namespace) -> int:
     protect_inputs(options.inputs, out, "overlays", "masks", "free", "scores")
     sources = open_sources(options.inputs, options.topic, settings.ground_frame)
     total = sum(source.total for source in sources)
-    progress, streams = (
-        Progress(itertools.chain(*sources), total),
-        streams_for(total or MOST_STREAMS),
-    )
+    progress = Progress(itertools.chain(*sources), total)
+    streams = streams_for(total or MOST_STREAMS)  # a total of 0 is unknown
     live_cameras = int(not all(isinstance(one, ImageSource | LostSource) for one in sources))
     cautions: Counter[str] = Counter()
     with (

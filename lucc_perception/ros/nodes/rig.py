@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
@@ -84,8 +84,10 @@ class CameraRig:
             camera.stop()
         self._mailbox.close()
         serving, self._serving = self._serving, []
+        if not serving:
+            return None
         try:
-            with self._publisher if serving else nullcontext():
+            with self._publisher:
                 for worker in wait(serving).done:
                     worker.result()
         except Exception as error:  # whatever the job has raised
