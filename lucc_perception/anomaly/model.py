@@ -13,7 +13,7 @@ from lucc_perception.anomaly.settings import LOOKS, PROFILES, WINDOW, AnomalySet
 from lucc_perception.engines.cache import graph_code
 from lucc_perception.engines.interface import Model, Tensors
 from lucc_perception.engines.loading import LoadedModel, load_model
-from lucc_perception.engines.probe import calibration_streets, probe_image
+from lucc_perception.engines.probe import calibration_streets, street_with_box
 from lucc_perception.errors import LuccError
 from lucc_perception.geometry.resizing import Size, resize_image
 from lucc_perception.model_store import PLAIN_DISSIMILARITY, ModelStore
@@ -34,7 +34,7 @@ _LEFT_OUT = "the accurate profile is left out: %s"
 
 def _probe(size: Size, merged_share: float = 0) -> Tensors:
     """Make each window clearly plain or clearly not, so that rounding cannot change which merge."""
-    image = probe_image(size)
+    image = street_with_box(size)
     if merged_share:
         windows = image.reshape(size[1] // WINDOW, WINDOW, -1, WINDOW, 3).swapaxes(1, 2)
         detail = windows.std((2, 3)).sum(2)

@@ -2,9 +2,12 @@
 
 import importlib
 import io
+import os
 import platform
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from lucc_perception.arrays import Array
@@ -25,9 +28,20 @@ _MOST_AT_ONCE = 4  # on a CPU, a larger batch takes more memory and no less time
 def import_openvino() -> Any:
     """Import OpenVINO without its model converter, which reports usage over the network."""
     sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
+    if limit := os.environ.get("ONEDNN_MAX_CPU_ISA"):
+        os.environ.setdefault("OV_CPU_MAX_ISA", limit)  # or it asks for kernels that are barred
     openvino = importlib.import_module("openvino")
     openvino.Type.f32.to_dtype()  # a run needs this, and two threads deadlock over its first call
     return openvino
+
+
+@contextmanager
+def _failing_as(kind: type[EngineError]) -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        message = " ".join(str(error).split())  # the cause is on its last line
+        raise (EngineError if is_out_of_memory(error) else kind)(message) from error
 
 
 class OpenVinoEngine(ThreadedEngine):
@@ -72,19 +86,24 @@ class OpenVinoCompiler:
         precision = self._core.get_property("CPU", "INFERENCE_PRECISION_HINT").get_type_name()
         self.identity = f"OpenVINO {openvino.__version__.split('-')[0]}, {processor}, {precision}"
         self.int8 = platform.machine() == "x86_64"
-        self._vnni = precision == "bf16"  # such processors have both
+        self._bfloat16 = precision == "bf16"
 
     def compile(
         self, onnx: bytes, max_batch: int, half: bool = False, calibration: Sequence[Tensors] = ()
     ) -> bytes:
         """Return a serialised engine. A dynamic batch needs no bound here."""
         del max_batch, half
-        model, stream = self._core.read_model(onnx), io.BytesIO()
-        if calibration:
-            # Only at a fixed shape do the transposes around its convolutions cost nothing.
-            model.reshape({port: [1, *list(port.partial_shape)[1:]] for port in model.inputs})
-            model = quantise(model, calibration, self._vnni)
-        self._core.compile_model(model, "CPU", _CONFIG).export_model(stream)
+        stream = io.BytesIO()
+        with _failing_as(EngineError), TemporaryDirectory() as folder:
+            model = self._core.read_model(onnx)
+            if calibration:
+                # Only at a fixed shape do the transposes around its convolutions cost nothing.
+                model.reshape({port: [1, *list(port.partial_shape)[1:]] for port in model.inputs})
+                model = quantise(model, calibration, self._bfloat16)  # those have VNNI too
+            elif self._bfloat16:  # an engine holds its weights as given, besides those that it uses
+                import_openvino().save_model(model, f"{folder}/half.xml", compress_to_fp16=True)
+                model = self._core.read_model(f"{folder}/half.xml")
+            self._core.compile_model(model, "CPU", _CONFIG).export_model(stream)
         return stream.getvalue()
 
     def load(
@@ -93,9 +112,6 @@ class OpenVinoCompiler:
         """Chain serialised engines. Every output is in host memory already."""
         del outputs
         config = _CONFIG | {"NUM_STREAMS": str(streams)}
-        try:
+        with _failing_as(StaleEngineError):
             models = {k: self._core.import_model(x, "CPU", config) for k, x in graphs.items()}
-        except RuntimeError as error:
-            message = " ".join(str(error).split())  # the cause is on its last line
-            raise (EngineError if is_out_of_memory(error) else StaleEngineError)(message) from error
         return OpenVinoEngine(models, max_batch, streams)

@@ -22,6 +22,11 @@ _BOX = (
 )
 
 
+def _draw_boxes(image: Array, places: Sequence[tuple[Any, Any, float]]) -> None:
+    for (left, top, scale), (corners, colour) in itertools.product(places, _BOX):
+        cv2.fillPoly(image, [(np.array(corners) * scale + (left, top)).astype(np.int32)], colour)
+
+
 def probe_image(size: Size, seed: int = 0, boxes: int = 1) -> Array:
     """Return a BGR road under a sky, with cardboard boxes lying on it."""
     rng = np.random.default_rng(seed)
@@ -32,8 +37,7 @@ def probe_image(size: Size, seed: int = 0, boxes: int = 1) -> Array:
         cv2.line(image, (280, top), (280, top + 18), (225, 225, 225), top // 70)
     places: list[tuple[Any, Any, float]] = [(rng.integers(300, 340), 190, 1.0)]
     places += [(rng.integers(20, 520), rng.integers(120, 260), 0.35) for _ in range(boxes - 1)]
-    for (left, top, scale), (corners, colour) in itertools.product(places[:boxes], _BOX):
-        cv2.fillPoly(image, [(np.array(corners) * scale + (left, top)).astype(np.int32)], colour)
+    _draw_boxes(image, places[:boxes])
     grain = rng.normal(0, 4, image.shape)
     return resize_image(np.clip(image + grain, 0, 255).astype(np.uint8), size)
 
@@ -41,6 +45,13 @@ def probe_image(size: Size, seed: int = 0, boxes: int = 1) -> Array:
 def rendered_streets() -> Array:
     """Return 4 x 280 x 504 x 3 BGR: two views from a car and two from a pole, with traffic."""
     return read_image(Path(__file__).with_name("streets.jpg")).reshape(4, 280, 504, 3)
+
+
+def street_with_box(size: Size) -> Array:
+    """Return an obstacle on a street whose labels, unlike a drawing's, are not left to rounding."""
+    image = cv2.flip(rendered_streets()[0], 1)  # not quite a picture of the calibration
+    _draw_boxes(image, [(240, 190, 1.0)])
+    return resize_image(image, size)
 
 
 def calibration_inputs(images: Sequence[Array]) -> list[dict[str, Array]]:

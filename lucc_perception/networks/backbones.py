@@ -45,13 +45,12 @@ class Normalise(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         """B x H x W x 3 BGR in 0..255 -> B x 3 x H x W normalised RGB."""
-        blue, green, red = image.to(self.mean.dtype).unbind(3)
-        return (torch.stack([red, green, blue], 1) - self.mean) / self.std
+        # On a CPU, whole planes change places several times faster than each pixel's colours.
+        return (image.to(self.mean.dtype).permute(0, 3, 1, 2).flip(1) - self.mean) / self.std
 
     def undo(self, image: Tensor) -> Tensor:
         """Invert `forward`, to floats in 0..255."""
-        red, green, blue = (image * self.std + self.mean).clamp(0, 255).unbind(1)
-        return torch.stack([blue, green, red], 3)
+        return (image * self.std + self.mean).clamp(0, 255).flip(1).permute(0, 2, 3, 1)
 
 
 class PatchFeatures(nn.Module):

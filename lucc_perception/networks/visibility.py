@@ -39,7 +39,7 @@ class Detail(nn.Module):
         ]
         colour = (functional.avg_pool2d(pixels, CELL) / 64 + 0.03).log()
         return torch.cat(
-            [colour, (functional.avg_pool2d(torch.cat(edges, 1), CELL) + 0.3).log()], 1
+            [colour, *((functional.avg_pool2d(x, CELL) + 0.3).log() for x in edges)], 1
         )
 
 

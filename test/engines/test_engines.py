@@ -1,5 +1,6 @@
 """The engine machinery on a tiny two-stage model, with the real back ends."""
 
+import platform
 import subprocess
 import sys
 import threading
@@ -172,6 +173,16 @@ def test_openvino_loads_without_its_telemetry():
         "OpenVinoCompiler(); print([name for name in sys.modules if 'telemetry' in name])"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="limits an x86 processor")
+def test_openvino_keeps_to_the_instructions_that_onednn_is_limited_to(monkeypatch):
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
+    code = (
+        "from lucc_perception.engines.openvino_backend import OpenVinoCompiler;"
+        "print(OpenVinoCompiler().identity)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).endswith(", f32\n")
 
 
 def test_nncf_loads_without_its_telemetry():
