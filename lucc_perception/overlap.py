@@ -1,6 +1,6 @@
 """Reading and writing on threads of their own, while the networks run."""
 
-import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
@@ -14,6 +14,16 @@ def batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
     source = iter(items)
     while batch := list(islice(source, size)):
         yield batch
+
+
+def held_back(items: Iterable[Item], count: int) -> Iterator[Item]:
+    """Yield each item only once `count` later ones have been made, or all."""
+    waiting: deque[Item] = deque()
+    for item in items:
+        waiting.append(item)
+        if len(waiting) > count:
+            yield waiting.popleft()
+    yield from waiting
 
 
 def read_ahead(items: Iterable[Item]) -> Iterator[Item]:
@@ -30,18 +40,17 @@ class WriteBehind:
     """Runs one task at a time. Its error is raised by the next `start`, or as the block ends."""
 
     def __init__(self) -> None:
-        self._writer, self._turn = ThreadPoolExecutor(1, "writer"), threading.Lock()
+        self._writer = ThreadPoolExecutor(1, "writer")
         self._latest: Future[object] | None = None
 
     def __enter__(self) -> "WriteBehind":
         return self
 
     def start(self, task: Callable[..., object], *arguments: object) -> None:
-        """Wait for the task before, and begin this one. Any thread may call this."""
-        with self._turn:
-            if self._latest:
-                self._latest.result()
-            self._latest = self._writer.submit(task, *arguments)
+        """Wait for the task before, and begin this one."""
+        if self._latest:
+            self._latest.result()
+        self._latest = self._writer.submit(task, *arguments)
 
     def __exit__(self, failure: object, *_: object) -> None:
         self._writer.shutdown()

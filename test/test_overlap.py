@@ -2,7 +2,13 @@ import threading
 
 import pytest
 
-from lucc_perception.overlap import WriteBehind, read_ahead
+from lucc_perception.overlap import WriteBehind, held_back, read_ahead
+
+
+def test_an_item_is_held_back_until_later_ones_are_made():
+    made = []
+    items = held_back((made.append(number) or number for number in range(4)), 2)
+    assert [(number, len(made)) for number in items] == [(0, 3), (1, 4), (2, 4), (3, 4)]
 
 
 def test_one_item_is_read_ahead_and_an_error_comes_in_its_turn():

@@ -1,7 +1,7 @@
 """The anomaly pipeline, which the node and the commands all run."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -43,7 +43,7 @@ class AnomalyPipeline:
         live_cameras: How many cameras `profile: auto` must keep up with; 0 for photos.
         loaded: Engines of your own for the settings' profile, which the pipeline then owns.
         streams: On a CPU, how many frames to run side by side, each on its share of the cores.
-            Keep them busy with batches, or with threads that each have other cameras.
+            Keep them busy with batches, or with `start`.
 
     """
 
@@ -62,7 +62,7 @@ class AnomalyPipeline:
         )
         self.fitted_threshold: float = settings.store.describe(third_stage(settings))["threshold"]
         self.working_size = working_size(settings, self.profile)
-        self._windows: dict[tuple[str, Layout], Window] = {}  # where the far road last was
+        self._windows: dict[tuple[str, Layout], Window | None] = {}  # where the far road last was
         self._interpreters: dict[str, Interpreter] = defaultdict(Interpreter)
 
     @property
@@ -87,12 +87,21 @@ class AnomalyPipeline:
             stale: The cameras whose stamps are far from the present.
 
         """
+        return self.start(frames, extras, stale)()
+
+    def start(
+        self, frames: Sequence[Frame], extras: Sequence[str] = (), stale: Collection[str] = ()
+    ) -> Callable[[], list[AnomalyResult]]:
+        """Begin an `update`, and return what ends it, so that later frames can begin meanwhile.
+
+        End each once, in the order in which they began. Another thread may do that.
+        """
         frames = [replace(frame, view=self.cameras.of(frame)) for frame in frames]
         ignored = [frame.view.ignored(size_of(frame.image)) for frame in frames]
-        unknown = {"visibility"} if self.settings.segmenter else set()
-        outputs = [name for name in dict.fromkeys([*_ALWAYS, *extras]) if name not in unknown]
+        always = [name for name in _ALWAYS if name in self.loaded.model.outputs]
+        outputs = list(dict.fromkeys([*always, *(name for name in extras if name not in _ALWAYS)]))
         started = [self._start(*pair, outputs) for pair in zip(frames, ignored, strict=True)]
-        return [
+        return lambda: [
             self._finish(frame, hidden, one, frame.camera in stale)
             for frame, hidden, one in zip(frames, ignored, started, strict=True)
         ]
@@ -129,11 +138,11 @@ class AnomalyPipeline:
     def _look_far(self, frame: Frame, started: _Started, first: Tensors) -> FarLook | None:
         """Use the look that started with the first, unless the road's end has left its window."""
         layout, early = started.layout, started.early
-        self._windows.pop((frame.camera, layout), None)
-        if (wanted := far_window(layout, first["labels"])) is None:
-            return None
+        wanted = far_window(layout, first["labels"])
         if frame.stamp_ns is not None:
             self._windows[frame.camera, layout] = wanted
+        if wanted is None:
+            return None
         if not early or not early[0].is_near(wanted):
             early = wanted, self._look_at(wanted, started.upright, layout)
         window, run = early

@@ -97,20 +97,20 @@ class NodeBench(ExitStack):
             if time.monotonic() > deadline:
                 raise LuccError(f"{job}_node does not answer")
             self._traffic.send(0, frame, next(self._stamps))
-        return round(answers[0][0] - started, 2)
+        return round(answers[0].at - started, 2)
 
     def _one_at_a_time(self, frames: Sequence[Image], seconds: float) -> dict[str, Row]:
         """Time frames that never wait, and take off what the node spent in its pipeline."""
         before, ages = self._wait_until_idle(), {job: list[float]() for job in self._processes}
         for number in runs_for(seconds):
-            self._traffic.forget()
+            self._traffic.answers.clear()
             self._traffic.send(0, frames[number % len(frames)], next(self._stamps))
             if not self._player.spin_until(
                 lambda: len(self._traffic.answers) == len(ages), _PATIENCE_SECONDS
             ):
                 raise LuccError("a frame got no answer")
             for job, seen in ages.items():
-                seen.extend(self._traffic.ages[job][self._topics[0]])
+                seen.extend(one.age for one in self._traffic.answers[job])
         after, rows = self._wait_until_idle(), {}
         for job, seen in ages.items():
             count, inside = after[job] - before[job]
@@ -123,7 +123,7 @@ class NodeBench(ExitStack):
 
     def _flood(self, frames: Sequence[Image], seconds: float) -> dict[str, Row]:
         before = self._wait_until_idle()
-        self._traffic.forget()
+        self._traffic.answers.clear()
         started, used = time.monotonic(), time.process_time()
         ticks = self._traffic.flood(partial(self._frame_at, frames), self._rate, seconds)
         sent, ended = len(list(ticks)) * len(self._topics), time.monotonic()
@@ -132,12 +132,12 @@ class NodeBench(ExitStack):
         for job in self._processes:
             answers = self._traffic.answers[job]
             # Later answers had the processor to themselves, and no newer frames to take.
-            busy = [(at, age) for at, age in answers if at <= ended]
-            rows[job] = latencies([age for _, age in busy]) | {
+            busy = [one for one in answers if one.at <= ended]
+            rows[job] = latencies([one.age for one in busy]) | {
                 "sent": sent,
                 "processed": round(after[job][0] - before[job][0]),  # by the node's own count
                 "dropped": sent - len(answers),
-                "frames_per_s": round(len(busy) / (busy[-1][0] - started), 2) if busy else 0,
+                "frames_per_s": round(len(busy) / (busy[-1].at - started), 2) if busy else 0,
                 "publisher_cores": round(cores, 2),
             }
         return rows

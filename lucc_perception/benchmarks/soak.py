@@ -1,6 +1,5 @@
 """Whether memory and frame age stay flat under long overload. scripts/soak runs it."""
 
-import itertools
 import json
 import sys
 from collections import defaultdict
@@ -10,7 +9,7 @@ import numpy as np
 from sensor_msgs.msg import Image
 
 from lucc_perception.benchmarks.measures import megabytes
-from lucc_perception.benchmarks.traffic import Traffic, camera_topics
+from lucc_perception.benchmarks.traffic import Receipt, Traffic, camera_topics
 from lucc_perception.frames.frame import Frame
 from lucc_perception.frames.sources import open_sources
 from lucc_perception.ros.messages.common import header_of, image_message
@@ -44,8 +43,9 @@ def feed(
     return memory
 
 
-def judge(job: str, memory: list[float], ages: dict[str, list[float]]) -> bool:
+def judge(job: str, memory: list[float], answers: list[Receipt]) -> bool:
     """Compare the second fifth of the run, when all is warm, with the last."""
+    ages = {camera: [one.age for one in answers if one.topic == camera] for camera in CAMERAS}
     early_memory, late_memory = (float(part.max()) for part in np.array_split(memory, 5)[1::3])
     fifths = [np.array_split(ages[camera] or [np.inf] * 5, 5)[1::3] for camera in CAMERAS]
     early_age, late_age = (
@@ -60,7 +60,7 @@ def judge(job: str, memory: list[float], ages: dict[str, list[float]]) -> bool:
     summary = {
         "memory_mb": [round(early_memory), round(late_memory)],
         "median_age_s": [round(early_age, 2), round(late_age, 2)],
-        "worst_age_s": round(max(itertools.chain(*ages.values()), default=np.inf), 2),
+        "worst_age_s": round(max((one.age for one in answers), default=np.inf), 2),
     }
     print(json.dumps({"node": job, "passed": passed, "frames": served} | summary))
     return passed
@@ -76,7 +76,7 @@ def main(sample: Path, minutes: float) -> int:
     ):
         traffic = Traffic(player, CAMERAS)
         memory = feed(traffic, sample, minutes, {"anomaly": anomaly, "reid": reid})
-    verdicts = [judge(job, held, traffic.ages[job]) for job, held in memory.items()]
+    verdicts = [judge(job, held, traffic.answers[job]) for job, held in memory.items()]
     return int(not all(verdicts))
 
 

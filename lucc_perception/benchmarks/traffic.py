@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from sensor_msgs.msg import Image
 
@@ -18,27 +18,28 @@ def camera_topics(count: int) -> list[str]:
     return [f"/camera{number}/image_raw" for number in range(count)]
 
 
+class Receipt(NamedTuple):
+    """A node's answer to a frame."""
+
+    topic: str
+    at: float
+    age: float  # seconds since the frame was sent
+
+
 class Traffic:
-    """`ages[job][topic]` holds the seconds after which each answer came."""
+    """`answers[job]` holds what has come from a node, in order."""
 
     def __init__(self, player: Player, topics: Sequence[str]) -> None:
         self._player = player
         self._publishers = [player.node.create_publisher(Image, topic, 1) for topic in topics]
-        self.ages: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-        self.answers: dict[str, list[tuple[float, float]]] = defaultdict(list)  # time and age
+        self.answers: dict[str, list[Receipt]] = defaultdict(list)
         for topic, (output, kind) in itertools.product(topics, RECEIPTS.items()):
             note = partial(self._note, output.split("/")[0], topic)
             player.node.create_subscription(kind, f"{topic}/{output}", note, 10)
 
     def _note(self, job: str, topic: str, message: Any) -> None:
         now = time.monotonic()
-        self.ages[job][topic].append(now - float(message.header.frame_id))
-        self.answers[job].append((now, self.ages[job][topic][-1]))
-
-    def forget(self) -> None:
-        """Drop the answers so far."""
-        self.ages.clear()
-        self.answers.clear()
+        self.answers[job].append(Receipt(topic, now, now - float(message.header.frame_id)))
 
     def send(self, camera: int, message: Image, stamp_ns: int) -> None:
         """Publish a frame. The stamp is the footage's, so `frame_id` carries the time sent."""

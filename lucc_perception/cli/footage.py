@@ -79,7 +79,8 @@ class Progress(Generic[Item]):
     def finish(self, out: Path | None = None) -> int:
         """Say how it went, and return the exit status."""
         lost = f"; INCOMPLETE: {self.skipped} could not be read" if self.skipped else ""
-        logger.info("%d frames done%s%s", self.frames, lost, f"; results in {out}" if out else "")
+        done = "1 frame" if self.frames == 1 else f"{self.frames} frames"
+        logger.info("%s done%s%s", done, lost, f"; results in {out}" if out else "")
         return INCOMPLETE if self.skipped else 0
 
 
@@ -97,7 +98,7 @@ class OverlayFiles(ExitStack):
             write_image(self._folder / f"{frame.name}.jpg", shrink(overlay, _LONGEST_JPEG_SIDE))
             return
         if frame.camera not in self._videos:
-            video = write_video(self._folder / f"{frame.camera}.mp4")
+            video = write_video(self._folder / f"{frame.camera}.mp4", quick=True)
             self._videos[frame.camera] = self.enter_context(video)
         self._videos[frame.camera].write(overlay, frame.stamp_ns)
 

@@ -38,6 +38,7 @@ from lucc_perception.geometry.turning import turn_image
 # file's name a pattern.
 _LOCAL_ONLY = {"protocol_whitelist": "file", "pattern_type": "none"}
 _NOT_A_CAMERA = Disposition.attached_pic | Disposition.timed_thumbnails
+_QUICK = {"preset": "ultrafast", "x264-params": "cabac=1:deblock=1"}
 
 
 def open_video(path: Path) -> Any:
@@ -187,12 +188,10 @@ class VideoWriter:
     _TICK = Fraction(1, 1000)
     _LONGEST_PAUSE = 2000
     _LONGEST_SIDE = 16384  # the encoder's limit
-    # From this many pixels, a quarter of the encoder's time is worth a file twice as large.
-    _QUICK_FROM = 1280 * 720
 
-    def __init__(self, container: Any, quality: int) -> None:
+    def __init__(self, container: Any, quality: int, quick: bool) -> None:
         self._container = container
-        options = {"preset": "veryfast", "crf": str(quality)}
+        options = (_QUICK if quick else {"preset": "veryfast"}) | {"crf": str(quality)}
         self._stream = container.add_stream("h264", DEFAULT_RATE, options)
         self._stream.codec_context.time_base = self._TICK
         self._stamp_ms: int | None = None
@@ -205,9 +204,6 @@ class VideoWriter:
             # H.264 in 4:2:0, which every player takes, needs even sides.
             size = size_of(shrink(image, self._LONGEST_SIDE))
             stream.width, stream.height = (extent + extent % 2 for extent in size)
-            if stream.width * stream.height >= self._QUICK_FROM:
-                quick = {"preset": "ultrafast", "x264-params": "cabac=1:deblock=1"}
-                stream.codec_context.options |= quick
         else:
             pause = stamp_ms - self._stamp_ms
             self._ticks += pause if 0 < pause <= self._LONGEST_PAUSE else 1000 // DEFAULT_RATE
@@ -224,9 +220,12 @@ class VideoWriter:
 
 
 @contextmanager
-def write_video(path: Path, quality: int = 23) -> Iterator[VideoWriter]:
-    """Write a video that appears at `path` only when it is whole."""
+def write_video(path: Path, quality: int = 23, quick: bool = False) -> Iterator[VideoWriter]:
+    """Write a video that appears at `path` only when it is whole.
+
+    A `quick` one takes a third of the time, and up to twice the space.
+    """
     with atomic_path(path.absolute()) as scratch, av.open(str(scratch), "w") as container:
-        writer = VideoWriter(container, quality)
+        writer = VideoWriter(container, quality, quick)
         yield writer
         writer.flush()

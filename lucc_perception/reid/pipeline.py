@@ -95,14 +95,14 @@ class ReidPipeline:
         frames: Sequence[Frame],
         detections: Sequence[Array] | None = None,
         poses: Sequence[Pose | None] | None = None,
-        behind: bool = False,
+        most_detected: int | None = None,
     ) -> list[tuple[Vehicle, ...]]:
         """Take at most one frame of each camera. Identities are stored before they are returned.
 
         `detections` gives N x (left, top, right, bottom, score) for each frame, and may add a
         column with each box's index in `vehicle_classes`. `poses` are for the cameras that have
-        none in the site. A live caller that is `behind` has the detector see only the frames that
-        need it most, one for each stream, while the others' boxes can be carried along.
+        none in the site. A live caller that is behind may have the detector see only the
+        `most_detected` frames that need it most, and any whose boxes cannot be carried along.
         """
         for frame in frames:
             self.sight[frame.camera].check(frame)
@@ -113,7 +113,7 @@ class ReidPipeline:
             for frame, view in zip(frames, views, strict=True)
         ]
         if detections is None:
-            found = self._find(frames, behind)
+            found = self._find(frames, most_detected)
         else:
             found = [
                 (tidy(turn_boxes(given, size, one.view.turns), one.image), True)
@@ -200,7 +200,7 @@ class ReidPipeline:
             )
         return self._trackers[camera]
 
-    def _find(self, frames: Sequence[Frame], behind: bool) -> list[tuple[Array, bool]]:
+    def _find(self, frames: Sequence[Frame], most_detected: int | None) -> list[tuple[Array, bool]]:
         """Return each frame's boxes, and whether they are the detector's own."""
         assert self.detector is not None, "this pipeline has no detector of its own"
         lookouts = [self._lookouts[frame.camera] for frame in frames]
@@ -211,8 +211,8 @@ class ReidPipeline:
         ]
         wanting = [number for number, need in enumerate(needs) if need]
         wanting.sort(key=lambda n: (-needs[n], lookouts[n].detected_ns - (frames[n].stamp_ns or 0)))
-        if behind:
-            del wanting[max(needs.count(Need.URGENT), self.detector.loaded.streams) :]
+        if most_detected is not None:
+            del wanting[max(needs.count(Need.URGENT), most_detected) :]
         found = self.detector.detect_all([frames[number].image for number in wanting])
         for number, boxes in zip(wanting, found, strict=True):
             lookouts[number].take(boxes)

@@ -26,8 +26,13 @@ _ROOM_FOR_A_DRIVER = 44 * _MIB  # its segment, and those of two nodes that start
 # Our own topics are reliable, so a frame that overflows this is sent again, not lost.
 _SMALL_SEGMENT = 4 * _MIB
 _LEAST_RECEIVE_BUFFER = 10 * _MIB  # a 1080p frame arrives in one burst
-# glibc's variable -> its mallopt parameter and our value. Without them every frame is mapped anew.
-_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": (-3, 32 * _MIB), "MALLOC_TRIM_THRESHOLD_": (-1, 256 * _MIB)}
+# glibc's variable -> its mallopt parameter and our value. Without them every frame is mapped anew,
+# and each thread keeps the memory of the frames that it has freed.
+_ALLOCATOR = {
+    "MALLOC_MMAP_THRESHOLD_": (-3, 32 * _MIB),
+    "MALLOC_TRIM_THRESHOLD_": (-1, 256 * _MIB),
+    "MALLOC_ARENA_MAX": (-8, 2),
+}
 
 
 def config_folder() -> Path:

@@ -106,6 +106,18 @@ def test_cameras_of_one_batch_do_not_affect_each_other(pipeline):
     assert dark.mask.all()
 
 
+def test_frames_that_begin_before_the_last_has_ended_get_the_same_results(pipeline):
+    def frames(camera):
+        return [[Frame(street(seed=n // 4), camera, stamp_ns=n * 10**8)] for n in range(5)]
+
+    begun = list(map(pipeline.start, frames("overlapping")))
+    found = [finish()[0] for finish in begun]
+    for ours, (theirs,) in zip(found, map(pipeline.update, frames("in turn")), strict=True):
+        assert np.array_equal(ours.score, theirs.score)
+        assert ours.confirmed == theirs.confirmed
+    assert [len(one.confirmed) for one in found[:3]] == [0, 0, 1]
+
+
 def test_a_weights_folder_of_0_2_0_gets_free_space_too(pipeline, tmp_path):
     for stage in ("segmentation", "synthesis", "dissimilarity"):
         shutil.copy(SHIPPED_WEIGHTS / f"{stage}.safetensors", tmp_path)

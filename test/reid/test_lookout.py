@@ -87,10 +87,11 @@ def test_nothing_is_carried_over_a_rewind_a_gap_or_a_new_size(stamp_ns, width):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("streams", "turns"), [(1, [[0], [1], [2], [0]]), (2, [[0, 1], [2, 0], [1, 0], [2, 0]])]
+    ("most", "turns"),
+    [(0, [[]] * 4), (1, [[0], [1], [2], [0]]), (2, [[0, 1], [2, 0], [1, 0], [2, 0]])],
 )
-def test_a_caller_that_is_behind_gets_a_detection_for_each_stream_and_cameras_take_turns(
-    monkeypatch, streams, turns
+def test_a_caller_that_is_behind_gets_the_detections_it_allows_and_cameras_take_turns(
+    monkeypatch, most, turns
 ):
     seen = []
 
@@ -98,8 +99,7 @@ def test_a_caller_that_is_behind_gets_a_detection_for_each_stream_and_cameras_ta
         seen.append([int(image[0, 0, 0]) for image in images])
         return [NOTHING] * len(images)
 
-    loaded = SimpleNamespace(streams=streams)
-    detector = SimpleNamespace(detect_all=detect_all, close=list, loaded=loaded)
+    detector = SimpleNamespace(detect_all=detect_all, close=list, loaded=None)
     monkeypatch.setattr(pipeline, "VehicleDetector", lambda *_: detector)
     ours = pipeline.ReidPipeline(ReidSettings(detect_interval=INTERVAL))
     for number in range(5):
@@ -108,6 +108,6 @@ def test_a_caller_that_is_behind_gets_a_detection_for_each_stream_and_cameras_ta
             image[0, 0] = camera
         frames = [Frame(x, str(n), stamp_ns=number * 5 * STEP) for n, x in enumerate(images)]
         assert ours.is_cheap("0", number * 5 * STEP) == (number > 0)
-        assert len(ours.update(frames, behind=True)) == 3
+        assert len(ours.update(frames, most_detected=most)) == 3
     ours.close()
     assert seen == [[0, 1, 2], *turns]

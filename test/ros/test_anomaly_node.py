@@ -228,14 +228,15 @@ from lucc_perception.ros.nodes import anomaly_node
 def fail(*_):
     raise EngineError("NaN or infinity in segmentation")
 
-anomaly_node.AnomalyJob.run = fail
+anomaly_node.AnomalyJob.start = {}
 anomaly_node.main()
 """
 
 
-def test_an_engine_fault_is_reported_and_ends_the_active_state(peer, tmp_path):
+@pytest.mark.parametrize("job", ["fail", "lambda *_: fail"], ids=["starting", "finishing"])
+def test_an_engine_fault_is_reported_and_ends_the_active_state(peer, tmp_path, job):
     script = tmp_path / "failing_node"
-    script.write_text(f"#!{sys.executable}{FAILING_NODE}")
+    script.write_text(f"#!{sys.executable}{FAILING_NODE.format(job)}")
     script.chmod(0o755)
     masks, camera = (
         peer.listen("/cam/anomaly/mask", Image),

@@ -5,7 +5,6 @@ import itertools
 import json
 import logging
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -32,7 +31,7 @@ from lucc_perception.engines.interface import MOST_STREAMS, streams_for
 from lucc_perception.frames.frame import Frame, Skipped
 from lucc_perception.frames.images import write_image
 from lucc_perception.frames.sources import ImageSource, LostSource, open_sources
-from lucc_perception.overlap import WriteBehind, batches, read_ahead
+from lucc_perception.overlap import WriteBehind, held_back, read_ahead
 
 logger = logging.getLogger(__name__)
 
@@ -135,7 +134,13 @@ def _run(options: argparse.Namespace) -> int:
             "threshold": pipeline.threshold,
         }
 
-        def write(frame: Frame, result: AnomalyResult) -> None:
+        def write(frame: Frame | Skipped, result: AnomalyResult | None = None) -> None:
+            if isinstance(frame, Skipped):
+                line = {"name": frame.name, "source": frame.source, "skipped": frame.reason}
+                print(json.dumps(line | {"lost": frame.lost}), file=lines)
+                return
+            assert result is not None
+            frame = replace(frame, view=pipeline.cameras.of(frame))
             cautions.update(_cautions(options, frame, result))
             print(json.dumps(_record(frame, result)), file=lines)
             _write_maps(options, run.folder, frame.name, result)
@@ -144,17 +149,12 @@ def _run(options: argparse.Namespace) -> int:
             if not options.no_video:
                 overlays.write(frame, draw_anomalies(frame.image, result))
 
-        def write_all(items: list[Frame | Skipped], results: Iterator[AnomalyResult]) -> None:
-            for item in items:
-                if isinstance(item, Skipped):
-                    line = {"name": item.name, "source": item.source, "skipped": item.reason}
-                    print(json.dumps(line | {"lost": item.lost}), file=lines)
-                else:
-                    write(replace(item, view=pipeline.cameras.of(item)), next(results))
-
-        for items in read_ahead(batches(progress, streams)):
-            frames = [item for item in items if isinstance(item, Frame)]
-            writer.start(write_all, items, iter(pipeline.update(frames)))
+        started = (
+            (item, pipeline.start([item] if isinstance(item, Frame) else []))
+            for item in read_ahead(progress)
+        )
+        for item, finish in held_back(started, streams):  # so that no stream waits for a frame
+            writer.start(write, item, *finish())
     for text, count in cautions.items():
         logger.warning("%s in %d frames", text, count)
     return progress.finish(out)

@@ -1,7 +1,7 @@
 """`anomaly_node`."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from lucc_perception.anomaly.pipeline import AnomalyPipeline
@@ -24,9 +24,8 @@ class AnomalyJob(Job[AnomalyNodeSettings]):
     def __init__(
         self, settings: AnomalyNodeSettings, names: Mapping[str, str], _: Transforms
     ) -> None:
-        cameras = len(settings.cameras)
-        self.streams = streams_for(cameras)
-        self._pipeline = AnomalyPipeline(settings, names, cameras, streams=self.streams)
+        cameras, streams = len(settings.cameras), streams_for(settings.streams)
+        self._pipeline = AnomalyPipeline(settings, names, cameras, streams=streams)
         self.cameras, self.models = self._pipeline.cameras, [self._pipeline.loaded]
 
     @property
@@ -34,15 +33,17 @@ class AnomalyJob(Job[AnomalyNodeSettings]):
         """Say what runs the networks, and at which profile."""
         return f"{super().backend}, {self._pipeline.profile}"
 
-    def run(self, settings: AnomalyNodeSettings, arrivals: Sequence[Arrival]) -> list[Answer]:
-        """Run the pipeline."""
+    def start(
+        self, settings: AnomalyNodeSettings, arrivals: Sequence[Arrival], _: int | None
+    ) -> Callable[[], list[Answer]]:
+        """Start the networks."""
         self._pipeline.settings = settings
-        results = self._pipeline.update(
+        finish = self._pipeline.start(
             [one.frame for one in arrivals],
             topics.extra_maps({output for one in arrivals for output in one.wanted}),
             {one.frame.camera for one in arrivals if one.stale},
         )
-        return [_answer(*pair) for pair in zip(arrivals, results, strict=True)]
+        return lambda: list(map(_answer, arrivals, finish()))
 
     def close(self) -> None:
         """Free the pipeline."""

@@ -55,22 +55,29 @@ class CameraHealth:
     """The executor counts what arrives, and the worker what it has done with it."""
 
     def __init__(self) -> None:
-        self._arrivals: deque[tuple[float, int, int]] = deque(maxlen=_WINDOW)
+        self._arrivals: deque[tuple[float, int]] = deque(maxlen=_WINDOW)
         self._latencies: deque[tuple[float, float]] = deque(maxlen=_WINDOW)
         self._received = self._dropped = self._broken = self._finished = self._lost = 0
         self._processed, self._pipeline_seconds = 0, 0.0
-        self._infos_since_frame = 0
+        self._infos_since_frame = self._passed_over = 0
         self._fault: tuple[float, str] = (-np.inf, "")
-        self._lost_at = -np.inf
+        self._lost_at = self._dropped_at = -np.inf
         self._stale: float | None = None
         self._found: tuple[Sequence[str], Sequence[str], Mapping[str, object]] = ((), (), {})
 
     def count_arrival(self, dropped_one: bool, stale_by: float | None, unread: int = 0) -> None:
         """Note a frame, whether it replaced one, its age if stale, and the unread before it."""
-        self._arrivals.append((time.monotonic(), 1 + unread, dropped_one + unread))
+        self._arrivals.append((time.monotonic(), 1 + unread))
         self._received += 1 + unread
         self._dropped += dropped_one + unread
+        if dropped_one or unread:
+            self._dropped_at = time.monotonic()
         self._stale, self._infos_since_frame = stale_by, 0
+
+    def count_passed_over(self) -> None:
+        """Note a frame that had waited, and that the worker has dropped for a newer one."""
+        self._passed_over += 1
+        self._dropped_at = time.monotonic()
 
     def count_info(self) -> None:
         """Note a CameraInfo, which is small enough to arrive where frames do not."""
@@ -125,7 +132,7 @@ class CameraHealth:
             )
         if now - self._lost_at < STALL_SECONDS:
             warnings.append(_lost_in_transport(transport_problem()))
-        if any(dropped for at, _, dropped in list(self._arrivals) if now - at < STALL_SECONDS):
+        if now - self._dropped_at < STALL_SECONDS:
             warnings.append("overrun: frames come faster than they are processed")
         return [*errors, *self._found[0]], warnings
 
@@ -139,14 +146,15 @@ class CameraHealth:
         warnings += cautions
         running = age <= STALL_SECONDS
         recent = [one for one in arrivals if running and now - one[0] < _RATE_SECONDS]
-        frames = sum(count for _, count, _ in recent[1:])
+        frames = sum(count for _, count in recent[1:])
+        dropped = self._dropped + self._passed_over
         values = {
             "rate_hz": f"{frames / (recent[-1][0] - recent[0][0]) if frames else 0:.1f}",
             "received": self._received,
-            "dropped": self._dropped,
+            "dropped": dropped,
             "lost": self._lost,
             "broken": self._broken,
-            "waiting": self._received - self._dropped - self._finished,
+            "waiting": self._received - dropped - self._finished,
             "processed": self._processed,
             "pipeline_s": f"{self._pipeline_seconds:.4f}",
             "frame_age_s": f"{age:.2f}",

@@ -24,7 +24,6 @@ class Arrival:
     wanted: Sequence[str]  # the outputs that somebody listens to
     stale: bool  # its stamp is far from the node's clock
     companion: Any = None  # the message of another topic that has its stamp
-    behind: bool = False  # the node is dropping frames
 
 
 @dataclass(frozen=True)
@@ -39,20 +38,16 @@ class Answer:
 
 
 class Job(ABC, Generic[SettingsT]):
-    """Runs a pipeline on the rig's worker threads.
-
-    It keeps its `streams` busy with batches of `frames_at_once`. If that is 1, `run` is called
-    on as many threads instead, but never on two for the same camera.
-    """
+    """Runs a pipeline on the rig's threads, in batches of up to `frames_at_once`."""
 
     outputs: ClassVar[Mapping[str, Any]]  # topic under each camera -> message type
     in_metres: ClassVar[Collection[str]]  # the outputs that need a calibration
     frames_at_once: ClassVar[int] = 1
+    backlog: ClassVar[int] = 0  # how many frames may wait besides each camera's newest, if cheap
     needs_listeners: ClassVar[bool] = True  # if so, a frame that nobody wants is not decoded
 
     cameras: Cameras
     models: Sequence[LoadedModel]
-    streams: int = 1
     # For each camera, a topic and its types. A frame then waits for the message with its stamp.
     companions: Sequence[tuple[str, Collection[str]]] = ()
 
@@ -62,13 +57,19 @@ class Job(ABC, Generic[SettingsT]):
         return self.models[0].identity
 
     def is_cheap(self, camera: str, stamp_ns: int) -> bool:
-        """Tell whether a frame will take little time, and so may pass others when `behind`."""
+        """Tell whether a frame will take little time, and so is worth answering under load."""
         del camera, stamp_ns
         return False
 
     @abstractmethod
-    def run(self, settings: SettingsT, arrivals: Sequence[Arrival]) -> list[Answer]:
-        """Answer at most one frame of each camera, under the node's present settings."""
+    def start(
+        self, settings: SettingsT, arrivals: Sequence[Arrival], most_costly: int | None
+    ) -> Callable[[], list[Answer]]:
+        """Begin on at most one frame of each camera, and return what waits for the answers.
+
+        That is called once, and perhaps on another thread while the next batch begins. Under load,
+        only `most_costly` frames should get work that they can do without.
+        """
 
     @abstractmethod
     def close(self) -> None:

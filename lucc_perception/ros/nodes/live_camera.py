@@ -24,6 +24,7 @@ from lucc_perception.ros.nodes.mailbox import Mailbox
 from lucc_perception.ros.nodes.settings import NodeSettings
 
 STALE_SECONDS = 2.0
+_BACKLOG_BYTES = 50_000_000  # in a node
 # The executor goes through every event handler each time that a frame wakes it.
 _NO_EVENTS = PublisherEventCallbacks(use_default_callbacks=False)
 
@@ -38,7 +39,7 @@ class Waiting(NamedTuple):
 
 
 class LiveCamera:
-    """`prepare` runs on a worker, `publish` on the thread behind it, all else on the executor."""
+    """`prepare` runs on the worker, `publish` on the thread behind it, all else on the executor."""
 
     def __init__(self, node: Node, topic: str, job: Job[Any], transforms: Transforms) -> None:
         self.topic, self.name = topic, camera_of(topic)
@@ -56,17 +57,22 @@ class LiveCamera:
         }
         self._feed: Feed | None = None
         self._no_geometry: str | None = None
+        self._backlog = 0  # until the frames' size is known
 
     def start(
-        self, companion: tuple[str, Collection[str]] | None, mailbox: Mailbox["LiveCamera", Waiting]
+        self,
+        companion: tuple[str, Collection[str]] | None,
+        mailbox: Mailbox["LiveCamera", Waiting],
+        share: float,
     ) -> None:
-        """Subscribe, and put each picture into the mailbox."""
+        """Subscribe, and put each picture into the mailbox, with a `share` of the job's backlog."""
         gate = self._gate = FrameGate(lambda: mailbox.wants(self))
 
         def deliver(picture: Picture, message: Any) -> None:
             age = self._age(picture.stamp_ns)
             stale = abs(age) > STALE_SECONDS
-            dropped = mailbox.put(self, Waiting(picture, message, time.monotonic(), stale))
+            waiting = Waiting(picture, message, time.monotonic(), stale)
+            dropped = mailbox.put(self, waiting, int(share * self._backlog))
             self.health.count_arrival(
                 dropped, age if stale else None, gate.count_unread(picture.stamp_ns)
             )
@@ -123,6 +129,7 @@ class LiveCamera:
         except FrameError as error:
             self._skip(error)
             return None
+        self._backlog = min(self._job.backlog, _BACKLOG_BYTES // image.nbytes)
         frame = Frame(image, self.name, stamp_ns=picture.stamp_ns, topic=self.topic, view=view)
         return Arrival(frame, header, wanted, waiting.stale, waiting.companion)
 

@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -41,6 +41,7 @@ class ReidJob(Job[ReidNodeSettings]):
     outputs = topics.OUTPUTS
     in_metres = topics.IN_METRES
     frames_at_once = 16
+    backlog = 8  # at 30 Hz, those that come during a detection and its embeddings
     needs_listeners = False  # a camera that nobody watches still tells the others who has passed
 
     def __init__(
@@ -58,14 +59,13 @@ class ReidJob(Job[ReidNodeSettings]):
         self.companions = [
             (topic, ["vision_msgs/msg/Detection2DArray"]) for topic in settings.detections
         ]
-        self.streams = streams_for(len(settings.cameras))
         self._pipeline = ReidPipeline(
             settings,
             not settings.detections,
             site=site,
             names=names,
             identities=identities,
-            streams=self.streams,
+            streams=streams_for(len(settings.cameras)),
         )
         self._identities, self._engines = identities, threading.Lock()  # queries use them too
         self.cameras, self.models = self._pipeline.cameras, self._pipeline.models
@@ -76,8 +76,10 @@ class ReidJob(Job[ReidNodeSettings]):
         """Tell whether a frame can do without the detector."""
         return self._pipeline.is_cheap(camera, stamp_ns)
 
-    def run(self, settings: ReidNodeSettings, arrivals: Sequence[Arrival]) -> list[Answer]:
-        """Run the pipeline."""
+    def start(
+        self, settings: ReidNodeSettings, arrivals: Sequence[Arrival], most_costly: int | None
+    ) -> Callable[[], list[Answer]]:
+        """Run the pipeline to its end, since the next frames depend on what it finds."""
         self._pipeline.settings = settings
         classes = [name.lower() for name in settings.vehicle_classes]
         given = (
@@ -88,8 +90,9 @@ class ReidJob(Job[ReidNodeSettings]):
         poses, origins = zip(*map(self._pose, arrivals), strict=True)
         frames = [one.frame for one in arrivals]
         with self._engines:
-            found = self._pipeline.update(frames, given, poses, arrivals[0].behind)
-        return [self._answer(*x, settings) for x in zip(arrivals, found, origins, strict=True)]
+            found = self._pipeline.update(frames, given, poses, most_costly)
+        answers = [self._answer(*x, settings) for x in zip(arrivals, found, origins, strict=True)]
+        return lambda: answers
 
     def describe(self, photo: Array) -> Appearance:
         """Look at a query's photo, between two batches of frames."""

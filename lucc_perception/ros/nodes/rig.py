@@ -1,17 +1,16 @@
 """The camera rig: it subscribes to, decodes, calibrates and supervises cameras for a job."""
 
 import time
-from collections.abc import Callable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from rclpy.exceptions import NameValidationException
 from rclpy.expand_topic_name import expand_topic_name
 from rclpy.node import Node
 
-from lucc_perception.engines.interface import MOST_STREAMS
 from lucc_perception.errors import LuccError
 from lucc_perception.frames.topics import camera_of
 from lucc_perception.overlap import WriteBehind
@@ -23,10 +22,11 @@ from lucc_perception.ros.nodes.mailbox import Mailbox
 # Takes the settings, what they may call each camera -> its name, and TF.
 OpenJob = Callable[[Any, Mapping[str, str], Transforms], Job[Any]]
 Taken = list[tuple[LiveCamera, Waiting]]
+Finish = Callable[[], tuple[dict[LiveCamera, Answer], float]]  # with the seconds of each
 
 
 class CameraRig:
-    """Frames arrive on the executor, workers run the job, and another thread publishes.
+    """Frames arrive on the executor, a worker starts the job, and another thread publishes.
 
     `settings` returns the node's present `NodeSettings`.
     """
@@ -44,12 +44,11 @@ class CameraRig:
             for name, topic in zip(given, topics, strict=True)
             for alias in (topic, name)
         }
-        self._worker = ThreadPoolExecutor(MOST_STREAMS, "job")
+        self._worker = ThreadPoolExecutor(1, "job")
         self._job = self._worker.submit(open_job, settings(), names, transforms).result()
         self.cameras = [LiveCamera(node, topic, self._job, transforms) for topic in topics]
         self._mailbox: Mailbox[LiveCamera, Waiting] = Mailbox()
-        self._serving: list[Future[None]] = []
-        self._publisher = WriteBehind()
+        self._serving: Future[None] | None = None
 
     def _resolve(self, name: str) -> str:
         try:
@@ -61,38 +60,30 @@ class CameraRig:
     @property
     def running(self) -> bool:
         """Tell whether it has been started and not stopped."""
-        return bool(self._serving)
+        return self._serving is not None
 
     @property
     def has_failed(self) -> bool:
-        """Tell whether a worker has ended by itself, which it does only on an error."""
-        return any(worker.done() for worker in self._serving)
+        """Tell whether the worker has ended by itself, which it does only on an error."""
+        return self._serving is not None and self._serving.done()
 
     def start(self) -> None:
         """Begin to take frames."""
         companions = [(self._resolve(topic), types) for topic, types in self._job.companions]
-        self._mailbox = Mailbox(self._job.frames_at_once, self._job.streams, self._wake)
+        streams = self._job.models[0].streams
+        self._mailbox = Mailbox(self._job.frames_at_once, streams, self._wake)
         for number, camera in enumerate(self.cameras):
-            camera.start(companions[number] if companions else None, self._mailbox)
-        workers = self._job.streams if self._job.frames_at_once == 1 else 1
-        self._publisher = WriteBehind()
-        self._serving = [self._worker.submit(self._serve) for _ in range(workers)]
+            companion = companions[number] if companions else None
+            camera.start(companion, self._mailbox, 1 / len(self.cameras))
+        self._serving = self._worker.submit(self._serve, streams)
 
     def stop(self) -> BaseException | None:
         """Stop taking frames, and return the error that ended the work, if one did."""
         for camera in self.cameras:
             camera.stop()
         self._mailbox.close()
-        serving, self._serving = self._serving, []
-        if not serving:
-            return None
-        try:
-            with self._publisher:
-                for worker in wait(serving).done:
-                    worker.result()
-        except Exception as error:  # whatever the job has raised
-            return error
-        return None
+        serving, self._serving = self._serving, None
+        return serving.exception() if serving else None
 
     def close(self) -> None:
         """Withdraw the topics of a stopped rig, and free the job."""
@@ -108,29 +99,52 @@ class CameraRig:
     def _is_cheap(self, camera: LiveCamera, waiting: Waiting) -> bool:
         return self._job.is_cheap(camera.name, waiting.picture.stamp_ns)
 
-    def _serve(self) -> None:
+    def _batches(self, streams: int) -> Iterator[tuple[Taken, int | None]]:
+        """Yield the cheap frames that came during the last batch, and then the newest."""
         while True:
+            for earlier in self._mailbox.take_backlog():
+                cheap = []
+                for camera, waiting in earlier:
+                    if self._is_cheap(camera, waiting):
+                        cheap.append((camera, waiting))
+                    else:
+                        camera.health.count_passed_over()
+                yield cheap, 0
             taken, behind = self._mailbox.take(self._is_cheap, LiveCamera.is_outdated)
             if not taken:
                 return
-            self._publisher.start(self._publish, *self._run(taken, behind))
-            self._mailbox.give_back(camera for camera, _ in taken)
+            yield taken, streams if behind else None
 
-    def _run(self, taken: Taken, behind: bool) -> tuple[Taken, dict[LiveCamera, Answer], float]:
+    def _serve(self, streams: int) -> None:
+        """Two batches are in hand: one that the publisher waits for, and the next."""
+        with WriteBehind() as publisher:
+            for taken, most_costly in self._batches(streams):
+                finish = self._start(taken, most_costly)
+                if streams == 1:
+                    finish()  # or the next frame would grow old in the engine's queue
+                publisher.start(self._publish, taken, finish)
+
+    def _start(self, taken: Taken, most_costly: int | None) -> Finish:
         settings = self._settings()
         ready = {
-            camera: replace(arrival, behind=behind)
+            camera: arrival
             for camera, waiting in taken
             if (arrival := camera.prepare(waiting, settings))
         }
         started = time.monotonic()
-        answers = self._job.run(settings, list(ready.values())) if ready else []
-        seconds = (time.monotonic() - started) / max(len(ready), 1)
-        return taken, dict(zip(ready, answers, strict=True)), seconds
+        wait = self._job.start(settings, list(ready.values()), most_costly) if ready else list
 
-    def _publish(self, taken: Taken, answers: Mapping[LiveCamera, Answer], seconds: float) -> None:
+        @cache
+        def finish() -> tuple[dict[LiveCamera, Answer], float]:
+            answers = dict(zip(ready, wait(), strict=True))
+            return answers, (time.monotonic() - started) / max(len(ready), 1)
+
+        return finish
+
+    def _publish(self, taken: Taken, finish: Finish) -> None:
         with ExitStack() as on_error:
-            on_error.callback(self._mailbox.close)  # so that the workers end, and `stop` finds it
+            on_error.callback(self._mailbox.close)  # so that the worker ends, and `stop` finds it
+            answers, seconds = finish()
             for camera, waiting in taken:
                 if camera in answers:
                     camera.publish(waiting, answers[camera], seconds)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from lucc_perception.anomaly.settings import AnomalySettings
+from lucc_perception.engines.interface import MOST_STREAMS
 from lucc_perception.frames.cameras import CameraSettings
 from lucc_perception.reid.settings import DetectorSettings, GallerySettings, ReidSettings
 from lucc_perception.settings import Settings, setting
@@ -21,6 +22,12 @@ class NodeSettings(CameraSettings):
 @dataclass(frozen=True)
 class AnomalyNodeSettings(AnomalySettings, NodeSettings):
     """The parameters of `anomaly_node`."""
+
+    streams: int = setting(
+        MOST_STREAMS,
+        "How many frames run side by side. With 1, a CPU takes fewer frames but each sooner.",
+        limits=(1, MOST_STREAMS),
+    )
 
 
 @dataclass(frozen=True)
