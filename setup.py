@@ -57,7 +57,7 @@ setup(
         (f"lib/{NAME}", files("scripts/libexec/*")),
     ],
     install_requires=[
-        "av>=14.1",
+        "av>=14.1,<19",  # 19 lacks `metadata_errors`, which the builds for Python 3.10 need
         *unless_provided("FAISS", "faiss-cpu"),
         "filelock",
         "jinja2",
