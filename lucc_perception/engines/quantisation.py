@@ -30,10 +30,13 @@ def _weight_count(layers: Sequence[Any]) -> int:
 
 
 def _operations(layer: Any) -> int:
-    """Count a linear layer's or a convolution's multiplications; an open batch counts as one."""
-    shape = [x.get_length() if x.is_static else 1 for x in layer.get_output_partial_shape(0)]
-    channels = shape[-1 if layer.get_type_name() == "MatMul" else 1]
-    return int(_weight_count([layer]) * math.prod(shape) // channels)
+    """Count a matrix product's or a convolution's multiplications; an open batch counts as one."""
+    given, made = (
+        [x.get_length() if x.is_static else 1 for x in port.get_partial_shape()]
+        for port in (layer.input(0), layer.output(0))
+    )
+    is_product = layer.get_type_name() == "MatMul"
+    return int(math.prod(made) * (given[-1] if is_product else _weight_count([layer]) // made[1]))
 
 
 def _left_alone(model: Any, vnni: bool) -> list[str]:
@@ -47,7 +50,7 @@ def _left_alone(model: Any, vnni: bool) -> list[str]:
     attention = [] if vnni else [node for node in products if not _weight_count([node])]
     # Such as a detector's decoder, which in INT8 makes every box too wide.
     least = _SLIGHT_SHARE * sum(map(_operations, convolutions + products))
-    slight = [node for node in products if 0 < _operations(node) < least]
+    slight = [node for node in products if _operations(node) < least]
     return [node.get_friendly_name() for node in attention + slight + convolutions * are_heads]
 
 
@@ -57,12 +60,13 @@ def quantise(model: Any, calibration: Sequence[Tensors], vnni: bool) -> Any:
     with contextlib.redirect_stdout(io.StringIO()):
         nncf = import_nncf()
         nncf.set_log_level(logging.ERROR)
+        scope = getattr(nncf, "Scope", None) or nncf.IgnoredScope  # its name on Python 3.10
         quantised = nncf.quantize(
             model,
             nncf.Dataset(calibration),
             subset_size=len(calibration),
             model_type=nncf.ModelType.TRANSFORMER,
-            ignored_scope=nncf.IgnoredScope(names=_left_alone(model, vnni), validate=False),
+            ignored_scope=scope(names=_left_alone(model, vnni), validate=False),
             advanced_parameters=nncf.AdvancedQuantizationParameters(
                 smooth_quant_alphas=nncf.AdvancedSmoothQuantParameters(
                     matmul=_SMOOTHING, convolution=-1

@@ -96,7 +96,7 @@ def test_a_fault_half_way_leaves_the_last_results_whole(anomaly, tmp_path, monke
     video = make_video(tmp_path / "clip.mp4", [street()] * 3)  # more than one batch
     assert anomaly(make_video(tmp_path / "first.mp4", [street()]), "--masks")[0] == 0
     before = files()
-    process, calls = AnomalyPipeline.update, []
+    process, calls = AnomalyPipeline.start, []
 
     def fail_second(self, *arguments):
         calls.append(1)
@@ -104,7 +104,7 @@ def test_a_fault_half_way_leaves_the_last_results_whole(anomaly, tmp_path, monke
             raise EngineError("NaN or infinity in score")
         return process(self, *arguments)
 
-    monkeypatch.setattr(AnomalyPipeline, "update", fail_second)
+    monkeypatch.setattr(AnomalyPipeline, "start", fail_second)
     assert anomaly(video, "--masks")[0] == 1
     assert files() == before
 

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from lucc_perception.anomaly.pipeline import AnomalyPipeline
-from lucc_perception.engines.interface import ThreadedEngine
+from lucc_perception.engines.interface import Model, ThreadedEngine
 from lucc_perception.engines.loading import LoadedModel
 
 SIZE, HORIZON = (504, 280), 90
@@ -41,4 +41,5 @@ class PaintEngine(ThreadedEngine):
 
 
 def paint_pipeline(settings):
-    return AnomalyPipeline(settings, loaded=LoadedModel(None, PaintEngine(), "paint", "paint"))
+    model = Model((), "paint", ("score", "labels", "visibility", "features"), list, dict)
+    return AnomalyPipeline(settings, loaded=LoadedModel(model, PaintEngine(), "paint", "paint"))
