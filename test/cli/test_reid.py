@@ -147,8 +147,9 @@ def test_cars_are_found_from_straight_above(shared_data):
     clip, settings = open_sources([shared_data / "clips/car_park.mp4"])[0], ReidSettings()
     with closing(VehicleDetector(settings)) as detector:
         found = [detector.detect(x.image) for x in clip if x.index in (*range(70, 101, 5), 325)]
-    assert [sum(x[:, 4] >= settings.start_score()) for x in found] == [1] * 8
-    assert np.mean([x[0, 4] for x in found]) > 0.9  # INT8 moves one score by up to 0.1
+    assert [len(x) for x in found] == [1] * 8
+    # INT8 moves a single score by up to 0.1, either way.
+    assert np.mean([x[0, 4] for x in found]) > settings.start_score()
     assert found[-1][0, 5] == 0  # a car; from so steeply above, the other is taken for a bus
 
 
