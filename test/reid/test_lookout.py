@@ -68,6 +68,15 @@ def test_a_creeping_vehicle_keeps_its_box():
         assert np.abs(lookout.boxes - boxes).max() <= 4
 
 
+@pytest.mark.parametrize(("settled", "need"), [(False, Need.DUE), (True, Need.NONE)])
+def test_a_new_vehicle_is_detected_again_when_its_cut_box_leaves_the_edge(settled, need):
+    lookout, (image, boxes) = Lookout(), with_car(8)
+    lookout.see(image, 0, INTERVAL)
+    lookout.take(boxes)
+    assert lookout.see(with_car(10)[0], STEP, INTERVAL, settled) == Need.NONE
+    assert lookout.see(with_car(20)[0], 2 * STEP, INTERVAL, settled) == need
+
+
 def test_a_followed_vehicle_needs_fewer_looks_than_one_that_the_detector_has_not_found():
     frames = [with_car(100 + 4 * number) for number in range(14)]
     assert looks(frames) == [0, 8]

@@ -8,10 +8,10 @@ import numpy as np
 
 from lucc_perception.arrays import Array
 from lucc_perception.geometry.boxes import areas, intersections
-from lucc_perception.geometry.resizing import resize_image, size_of
+from lucc_perception.geometry.resizing import Size, resize_image, size_of
 from lucc_perception.networks.aaver.landmarks import CROP_SIDE
 
-_MIN_SIDE, _FULL_SIDE = 28, 110  # pixels, as the root of a box's area
+MIN_SIDE, _FULL_SIDE = 28, 110  # pixels, as the root of a box's area
 _MOST_HIDDEN = 0.35
 _EDGE, _CUT_QUALITY = 0.018, 0.3
 _THUMBNAIL = (12, 12)
@@ -63,15 +63,20 @@ class Detection:
     kind: str | None = None  # the detector's class, such as "car"
 
 
+def cut_sides(boxes: Array, size: Size) -> Array:
+    """Tell of each box's left, top, right and bottom whether the frame's edge may cut it off."""
+    return np.asarray(np.abs(boxes / (size * 2) - (0, 0, 1, 1)) < _EDGE)
+
+
 def describe(image: Array, detections: Array, kinds: Sequence[str] = ()) -> list[Detection]:
     """Rate N x (left, top, right, bottom, score) by size, light, occlusion and the frame's edge.
 
     A sixth column, if there is one, is an index into `kinds`.
     """
-    boxes, size = detections[:, :4], np.array(size_of(image))
+    boxes = detections[:, :4]
     nearer = boxes[None, :, 3] > boxes[:, None, 3]  # it stands lower in the picture
     covered = (intersections(boxes, boxes) * nearer).sum(1) / areas(boxes)
-    cut = (boxes[:, :2] < _EDGE * size).any(1) | (boxes[:, 2:] > (1 - _EDGE) * size).any(1)
+    cut = cut_sides(boxes, size_of(image)).any(1)
     found = []
     for box, (score, *more), hidden, is_cut in zip(
         boxes, detections[:, 4:], covered, cut, strict=True
@@ -79,7 +84,7 @@ def describe(image: Array, detections: Array, kinds: Sequence[str] = ()) -> list
         pixels, side = crop_of(image, box), np.sqrt(areas(box))
         sparse = pixels[:: max(len(pixels) // 96, 1), :: max(pixels.shape[1] // 96, 1)]
         level = highlights(sparse)
-        flaws = {"too small": side < _MIN_SIDE, "too dark": level < _BLACK}
+        flaws = {"too small": side < MIN_SIDE, "too dark": level < _BLACK}
         flaw = next((k for k, v in (flaws | {"hidden": hidden > _MOST_HIDDEN}).items() if v), None)
         quality = min(side / _FULL_SIDE, 1) * (1 - hidden) ** 2 * (_CUT_QUALITY if is_cut else 1)
         quality *= np.interp(level, (_BLACK, _DIM), (_DARK_QUALITY, 1))

@@ -5,9 +5,11 @@ from enum import IntEnum
 import numpy as np
 
 from lucc_perception.arrays import Array
+from lucc_perception.geometry.boxes import areas
 from lucc_perception.geometry.resizing import shrink, size_of
 from lucc_perception.reid.tracking.box_flow import BoxFlow
 from lucc_perception.reid.tracking.changes import changed_cells, coarse, could_be_a_vehicle
+from lucc_perception.reid.tracking.crops import MIN_SIDE, cut_sides
 from lucc_perception.reid.tracking.detection import tidy
 from lucc_perception.reid.tracking.track import GAP_SECONDS
 
@@ -72,6 +74,8 @@ class Lookout:
         if not can_carry:
             return Need.URGENT
         self.boxes, self.exact = tidy(self._flow.carry(self._small), image), False
+        if not settled and self._count_cut(self.boxes) < self._count_cut(self._detected):
+            return Need.DUE  # a box that has left the edge may hold only a part of its vehicle
         calm = settled and step < interval and waited < _CALM_TIMES * interval
         return Need.NONE if waited < interval or (calm and self._explains(changed)) else Need.DUE
 
@@ -84,6 +88,10 @@ class Lookout:
     def _start_from(self, detections: Array) -> None:
         self.boxes, self.exact = detections, True
         self._flow = BoxFlow(self._small, self._size, detections)
+
+    def _count_cut(self, detections: Array) -> int:
+        boxes = detections[:, :4]
+        return int(cut_sides(boxes[areas(boxes) >= MIN_SIDE**2], self._size).sum())
 
     def _explains(self, changed: Array) -> bool:
         """Tell whether all that has changed lies where the vehicles were, or are now."""
