@@ -24,7 +24,7 @@ from lucc_perception.ros.nodes.mailbox import Mailbox
 from lucc_perception.ros.nodes.settings import NodeSettings
 
 STALE_SECONDS = 2.0
-_BACKLOG_BYTES = 50_000_000  # in a node
+_BACKLOG_BYTES = 70_000_000  # in a node
 # The executor goes through every event handler each time that a frame wakes it.
 _NO_EVENTS = PublisherEventCallbacks(use_default_callbacks=False)
 
@@ -65,14 +65,15 @@ class LiveCamera:
         mailbox: Mailbox["LiveCamera", Waiting],
         share: float,
     ) -> None:
-        """Subscribe, and put each picture into the mailbox, with a `share` of the job's backlog."""
+        """Subscribe, and put each picture into the mailbox, with a `share` of its memory."""
+        self._backlog_bytes = int(share * _BACKLOG_BYTES)
         gate = self._gate = FrameGate(lambda: mailbox.wants(self))
 
         def deliver(picture: Picture, message: Any) -> None:
             age = self._age(picture.stamp_ns)
             stale = abs(age) > STALE_SECONDS
             waiting = Waiting(picture, message, time.monotonic(), stale)
-            dropped = mailbox.put(self, waiting, int(share * self._backlog))
+            dropped = mailbox.put(self, waiting, self._backlog)
             self.health.count_arrival(
                 dropped, age if stale else None, gate.count_unread(picture.stamp_ns)
             )
@@ -129,7 +130,7 @@ class LiveCamera:
         except FrameError as error:
             self._skip(error)
             return None
-        self._backlog = min(self._job.backlog, _BACKLOG_BYTES // image.nbytes)
+        self._backlog = min(self._job.backlog, self._backlog_bytes // image.nbytes)
         frame = Frame(image, self.name, stamp_ns=picture.stamp_ns, topic=self.topic, view=view)
         return Arrival(frame, header, wanted, waiting.stale, waiting.companion)
 
