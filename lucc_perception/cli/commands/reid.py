@@ -19,7 +19,7 @@ from lucc_perception.drawing.vehicle_overlay import draw_vehicles
 from lucc_perception.errors import LuccError
 from lucc_perception.frames.frame import Frame, Skipped
 from lucc_perception.frames.sources import ImageSource, Sources, in_time_order, open_sources
-from lucc_perception.overlap import read_ahead
+from lucc_perception.overlap import WriteBehind, read_ahead
 from lucc_perception.reid.pipeline import ReidPipeline
 from lucc_perception.reid.recording import follow_footage, in_site_time, rounds
 from lucc_perception.reid.settings import ReidSettings
@@ -76,6 +76,7 @@ def _run(options: argparse.Namespace) -> int:
         result_bag(options, run.folder) as bag,
         OverlayFiles(run.folder / "overlays") as overlays,
         VehicleLog(run.folder) as log,
+        WriteBehind() as writer,
     ):
         pipeline = ReidPipeline(
             settings, keep_crops=True, on_answer=log.note, site=site, names=names
@@ -110,5 +111,5 @@ def _run(options: argparse.Namespace) -> int:
                 if bag:
                     bag.write_vehicles(frame, vehicles)
                 if not options.no_video:
-                    overlays.write(frame, draw_vehicles(frame.image, vehicles))
+                    writer.start(overlays.write, frame, draw_vehicles(frame.image, vehicles))
     return progress.finish(out)

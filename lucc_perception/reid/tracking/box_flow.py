@@ -8,19 +8,20 @@ from lucc_perception.geometry.resizing import Size, size_of
 
 _STEPS = np.linspace(0.25, 0.75, 4)
 _GRID = np.stack(np.meshgrid(_STEPS, _STEPS), 2).reshape(-1, 2)  # the middle is seldom background
+_PAIRS = np.triu_indices(len(_GRID), 1)
 _LEAST_POINTS = 4
 _MOST_GROWTH = 1.15  # in one frame
 _AT_EDGE = 0.004
 
 
-def _moved(box: Array, before: Array, after: Array) -> Array:
-    """Shift and scale a box as most of its points went."""
-    spreads = [np.linalg.norm(x[:, None] - x, axis=2) for x in (before, after)]
-    apart = spreads[0] > 0
-    growth = np.clip(
-        np.median(spreads[1][apart] / spreads[0][apart]), 1 / _MOST_GROWTH, _MOST_GROWTH
+def _moved(boxes: Array, before: Array, after: Array) -> Array:
+    """Shift and scale each box as most of its points went. A lost point is NaN in `after`."""
+    earlier, later = (
+        np.linalg.norm(x[:, _PAIRS[0]] - x[:, _PAIRS[1]], axis=2) for x in (before, after)
     )
-    return np.asarray(box * growth + np.tile(np.median(after - before * growth, 0), 2))
+    growth = np.nanmedian(later / earlier, 1, keepdims=True).clip(1 / _MOST_GROWTH, _MOST_GROWTH)
+    shift = np.nanmedian(after - before * growth[..., None], 1)
+    return np.asarray(boxes * growth + np.tile(shift, 2))
 
 
 class BoxFlow:
@@ -46,9 +47,10 @@ class BoxFlow:
         )
         after, found = ends.reshape(before.shape) / scale, status.reshape(len(boxes), -1) > 0
         followed = np.flatnonzero(found.sum(1) >= _LEAST_POINTS)
-        moved = [_moved(boxes[n], before[n, found[n]], after[n, found[n]]) for n in followed]
+        after[~found] = np.nan
+        moved = _moved(boxes[followed], before[followed], after[followed])
         # More of a vehicle that is cut off comes into view, so that side of its box stays.
         at_edge = np.abs(boxes[followed] / (self._size * 2) - (0, 0, 1, 1)) < _AT_EDGE
         self._detections = self._detections[followed]
-        self._detections[:, :4] = np.where(at_edge, boxes[followed], np.reshape(moved, (-1, 4)))
+        self._detections[:, :4] = np.where(at_edge, boxes[followed], moved)
         return self._detections

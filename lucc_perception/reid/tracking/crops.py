@@ -28,7 +28,8 @@ def crop_of(image: Array, box: Array) -> Array:
 
 def highlights(image: Array) -> float:
     """Return the level that a hundredth of a picture exceeds, with its noise averaged away."""
-    return float(np.percentile(cv2.resize(image, (32, 32), interpolation=cv2.INTER_AREA), 99))
+    levels = np.sort(cv2.resize(image, (32, 32), interpolation=cv2.INTER_AREA), None, "stable")
+    return float(levels[len(levels) * 99 // 100 - 1])
 
 
 def brightened(image: Array) -> Array:
