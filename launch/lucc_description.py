@@ -188,6 +188,8 @@ def _plan(supervisor: Supervisor, given: Mapping[str, str], jobs: Sequence[str])
 
 
 def _start(context: LaunchContext, jobs: Sequence[str]) -> list[Any]:
+    # Set by a `ros2` that runs on wheels, it would hide the libraries of our own wheels.
+    os.environ.pop("_ROS_WHEELS_BOOTSTRAP_COMPLETE", None)
     supervisor = Supervisor()
     try:
         _plan(supervisor, context.launch_configurations, jobs)
