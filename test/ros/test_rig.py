@@ -65,14 +65,18 @@ def fed(peer, job, frames):
         peer.node.destroy_publisher(publisher)
 
 
-def test_cheap_frames_that_came_meanwhile_are_answered_before_the_newest(peer):
+@pytest.mark.parametrize(("patience", "answered"), [(600, [1, 3]), (0, [])])
+def test_cheap_frames_that_came_meanwhile_are_answered_before_the_newest_unless_old(
+    peer, monkeypatch, patience, answered
+):
+    monkeypatch.setattr("lucc_perception.ros.nodes.rig._BACKLOG_SECONDS", patience)
     job = HeldJob(streams=1)
     with fed(peer, job, 5) as count:
         assert job.started == [(0, None)]
         job.go.set()
         peer.until(lambda: not count("waiting"))
-        assert (count("processed"), count("dropped")) == (4, 1)
-    assert job.started == [(0, None), (1, 0), (3, 0), (4, None)]
+        assert (count("processed"), count("dropped")) == (2 + len(answered), 3 - len(answered))
+    assert job.started == [(0, None), *((number, 0) for number in answered), (4, None)]
 
 
 def test_with_two_streams_a_cameras_next_frame_starts_before_its_last_has_ended(peer):

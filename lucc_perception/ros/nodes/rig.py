@@ -24,6 +24,8 @@ OpenJob = Callable[[Any, Mapping[str, str], Transforms], Job[Any]]
 Taken = list[tuple[LiveCamera, Waiting]]
 Finish = Callable[[], tuple[dict[LiveCamera, Answer], float]]  # with the seconds of each
 
+_BACKLOG_SECONDS = 0.5  # a frame that has waited longer would only hold up the newest
+
 
 class CameraRig:
     """Frames arrive on the executor, a worker starts the job, and another thread publishes.
@@ -105,7 +107,8 @@ class CameraRig:
             for earlier in self._mailbox.take_backlog():
                 cheap = []
                 for camera, waiting in earlier:
-                    if self._is_cheap(camera, waiting):
+                    fresh = time.monotonic() - waiting.arrived < _BACKLOG_SECONDS
+                    if fresh and self._is_cheap(camera, waiting):
                         cheap.append((camera, waiting))
                     else:
                         camera.health.count_passed_over()
