@@ -77,9 +77,9 @@ def describe(image: Array, detections: Array, kinds: Sequence[str] = ()) -> list
     boxes = detections[:, :4]
     nearer = boxes[None, :, 3] > boxes[:, None, 3]  # it stands lower in the picture
     covered = (intersections(boxes, boxes) * nearer).sum(1) / areas(boxes)
-    cut = cut_sides(boxes, size_of(image)).any(1)
+    cut = cut_sides(boxes, size_of(image))
     found = []
-    for box, (score, *more), hidden, is_cut in zip(
+    for box, (score, *more), hidden, sides in zip(
         boxes, detections[:, 4:], covered, cut, strict=True
     ):
         pixels, side = crop_of(image, box), np.sqrt(areas(box))
@@ -87,7 +87,9 @@ def describe(image: Array, detections: Array, kinds: Sequence[str] = ()) -> list
         level = highlights(sparse)
         flaws = {"too small": side < MIN_SIDE, "too dark": level < _BLACK}
         flaw = next((k for k, v in (flaws | {"hidden": hidden > _MOST_HIDDEN}).items() if v), None)
-        quality = min(side / _FULL_SIDE, 1) * (1 - hidden) ** 2 * (_CUT_QUALITY if is_cut else 1)
+        quality = (
+            min(side / _FULL_SIDE, 1) * (1 - hidden) ** 2 * (_CUT_QUALITY if any(sides) else 1)
+        )
         quality *= np.interp(level, (_BLACK, _DIM), (_DARK_QUALITY, 1))
         thumbnail = cv2.resize(sparse, _THUMBNAIL, interpolation=cv2.INTER_AREA).ravel().astype("f")
         thumbnail -= thumbnail.mean()
