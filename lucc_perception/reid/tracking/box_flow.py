@@ -5,13 +5,14 @@ import numpy as np
 
 from lucc_perception.arrays import Array
 from lucc_perception.geometry.resizing import Size, size_of
+from lucc_perception.reid.tracking.crops import cut_sides
 
 _STEPS = np.linspace(0.25, 0.75, 4)
 _GRID = np.stack(np.meshgrid(_STEPS, _STEPS), 2).reshape(-1, 2)  # the middle is seldom background
 _PAIRS = np.triu_indices(len(_GRID), 1)
 _LEAST_POINTS = 4
 _MOST_GROWTH = 1.15  # in one frame
-_AT_EDGE = 0.004
+_AT_EDGE = 0.004  # with a crop's wider margin, whole vehicles would stick to the edge
 
 
 def _moved(boxes: Array, before: Array, after: Array) -> Array:
@@ -50,7 +51,7 @@ class BoxFlow:
         after[~found] = np.nan
         moved = _moved(boxes[followed], before[followed], after[followed])
         # More of a vehicle that is cut off comes into view, so that side of its box stays.
-        at_edge = np.abs(boxes[followed] / (self._size * 2) - (0, 0, 1, 1)) < _AT_EDGE
+        at_edge = cut_sides(boxes[followed], self._size, _AT_EDGE)
         self._detections = self._detections[followed]
         self._detections[:, :4] = np.where(at_edge, boxes[followed], moved)
         return self._detections

@@ -28,6 +28,7 @@ def crop_of(image: Array, box: Array) -> Array:
 
 def highlights(image: Array) -> float:
     """Return the level that a hundredth of a picture exceeds, with its noise averaged away."""
+    # A stable sort of bytes is a radix sort, and five times as quick as `np.percentile`.
     levels = np.sort(cv2.resize(image, (32, 32), interpolation=cv2.INTER_AREA), None, "stable")
     return float(levels[len(levels) * 99 // 100 - 1])
 
@@ -64,9 +65,9 @@ class Detection:
     kind: str | None = None  # the detector's class, such as "car"
 
 
-def cut_sides(boxes: Array, size: Size) -> Array:
+def cut_sides(boxes: Array, size: Size, margin: float = _EDGE) -> Array:
     """Tell of each box's left, top, right and bottom whether the frame's edge may cut it off."""
-    return np.asarray(np.abs(boxes / (size * 2) - (0, 0, 1, 1)) < _EDGE)
+    return np.asarray(np.abs(boxes / (size * 2) - (0, 0, 1, 1)) < margin)
 
 
 def describe(image: Array, detections: Array, kinds: Sequence[str] = ()) -> list[Detection]:
