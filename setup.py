@@ -14,6 +14,9 @@ TORCH = ["torch>=2.5.0a0", "torchvision>=0.20.0a0", "timm>=1.0.16"]
 EXPORT = [*TORCH, "onnxscript>=0.5", "openvino>=2025.1", "transformers>=4.52"]
 OPENVINO = ["nncf>=3", "openvino>=2025.1"]
 CLUSTER = ["distributed>=2024.1"]
+# What `trackers` needs. It also asks for NumPy 2 and a second OpenCV, though it works without
+# them, so it is installed apart with --no-deps.
+METRICS = ["requests", "rich", "supervision>=0.30"]
 VENV_PYTHON = Path(__file__).resolve().parent / ".venv/bin/python"
 
 # colcon usually runs in the system's Python, which lacks what scripts/setup has installed.
@@ -57,7 +60,7 @@ setup(
         (f"lib/{NAME}", files("scripts/libexec/*")),
     ],
     install_requires=[
-        "av>=14.1,<19",  # 19 lacks `metadata_errors`, which the builds for Python 3.10 need
+        "av>=14.1",
         *unless_provided("FAISS", "faiss-cpu"),
         "filelock",
         "jinja2",
@@ -73,9 +76,6 @@ setup(
         "safetensors",
         "scipy",
         "tqdm",
-        # What `trackers` needs. It also asks for NumPy 2 and a second OpenCV, though it
-        # works without them, so it is installed apart with --no-deps.
-        *("requests", "rich", "supervision>=0.30"),
         "zstandard",
     ],
     extras_require={
@@ -85,8 +85,10 @@ setup(
         "openvino-runtime": OPENVINO,
         "train": [*TORCH, "moderngl", "trimesh>=4.6"],
         "cluster": CLUSTER,
+        "metrics": METRICS,
         "dev": [
             *CLUSTER,
+            *METRICS,
             "hypothesis",
             "mypy",
             "pycocotools",

@@ -22,7 +22,8 @@ def installed(name: str) -> str:
 
 def constraints(system: bool, jetson: bool) -> Iterator[str]:
     """Yield one requirement a line."""
-    yield "setuptools<80"  # colcon needs `setup.py develop`
+    if system:
+        yield "setuptools<80"  # colcon, which the venv then sees, asks for this
     numpy, torch, vision = (
         installed(x) if system else "" for x in ("numpy", "torch", "torchvision")
     )

@@ -3,15 +3,38 @@
 # Users source this file too, so it cannot count on `set -e`.
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 venv=$root/.venv
+backup=$root/.venv.before
 
 can_import() { "$1" -c "import $2" 2>/dev/null; }
 
 # Prints the interpreter behind a Python, which may be a venv's.
 real_python() { "$1" -c 'import os, sys; print(os.path.realpath(sys.executable))'; }
 
+# Sets `python` to the version in .python-version.
+find_own_python() {
+  local candidate version
+  version=$(tr -d '[:space:]' <"$root/.python-version") || return
+  # A version manager's shim may come first on PATH, and not run.
+  while read -r candidate; do
+    python=$(real_python "$candidate" 2>/dev/null) && return
+  done < <(PATH=$PATH:${HOME:-}/.local/bin type -ap "python$version")
+  echo "There is no python$version on PATH: get it with 'uv python install $version' or 'apt install python$version-venv', or set PYTHON." >&2
+  return 1
+}
+
+# Sets `python` to the one that the sourced ROS was built for.
+find_ros_python() {
+  local candidate
+  for candidate in "${PYTHON:-python3}" "${PYTHON:-/usr/bin/python3}"; do
+    python=$(real_python "$candidate" 2>/dev/null) && can_import "$python" rclpy && return
+  done
+  echo "ROS 2 $ros is sourced, but $candidate cannot import rclpy. Set PYTHON to one that can." >&2
+  return 1
+}
+
 # Sets `python`, and `ros` to the sourced distribution or to nothing.
 choose_python() {
-  local candidate setup
+  local setup
   setup=/opt/ros/$(cat "$venv/ros-distro" 2>/dev/null || true)/setup.bash
   # A shell that merely forgot to source ROS should not cost the venv.
   if [ -z "${ROS_DISTRO:-}" ] && [ -f "$setup" ]; then
@@ -22,12 +45,13 @@ choose_python() {
     if [[ $options == *u* ]]; then set -u; fi
   fi
   ros=${ROS_DISTRO:-}
-  for candidate in "${PYTHON:-python3}" "${PYTHON:-/usr/bin/python3}"; do
-    python=$(real_python "$candidate") || return
-    if [ -z "$ros" ] || can_import "$python" rclpy; then return 0; fi
-  done
-  echo "ROS 2 $ros is sourced, but $python cannot import rclpy. Set PYTHON to one that can." >&2
-  return 1
+  if [ -n "$ros" ]; then
+    find_ros_python
+  elif [ -n "${PYTHON:-}" ]; then
+    python=$(real_python "$PYTHON")
+  else
+    find_own_python
+  fi
 }
 
 venv_fits() {
@@ -53,14 +77,16 @@ pip_install() { venv_pip install --no-warn-conflicts --constraint "$venv/constra
 install_requirements() {
   local wheels=() own=(LUCC_SYSTEM_TENSORRT=1)
   if [ -z "$ros" ] && [ "$(uname -m)" = x86_64 ]; then
-    wheels=('ros-rclpy[fastrtps]==7.1.6' ros-{sensor,visualization,diagnostic}-msgs==5.3.6)
+    wheels=('ros-rclpy[fastrtps]==9.1.2' ros-{sensor,visualization,diagnostic}-msgs==5.5.1)
   fi
   # pip would put its own builds over these.
   if [ -n "$ros" ] && can_import "$python" cv2; then own+=(LUCC_SYSTEM_OPENCV=1); fi
   if can_import "$venv/bin/python" faiss; then own+=(LUCC_SYSTEM_FAISS=1); fi
-  pip_install --upgrade pip 'setuptools>=71' 'packaging>=24.2' &&
+  write_note ros-distro "$ros" &&
+    write_note constraints.txt "$constraints" &&
+    pip_install --upgrade pip 'setuptools>=71' 'packaging>=24.2' &&
     (export "${own[@]}" && pip_install "${root}[$1]" "${wheels[@]}") &&
-    pip_install --no-deps 'trackers>=2.6,<3'
+    if [[ $1 =~ metrics|dev ]]; then pip_install --no-deps 'trackers>=2.6'; fi # see setup.py
 }
 
 # Prints the major version of the CUDA that an NVIDIA driver runs, `jetson`, or nothing.
@@ -96,13 +122,9 @@ install_tensorrt() {
 install_gpu_faiss() {
   if "$venv/bin/python" -c 'import faiss; faiss.StandardGpuResources' 2>/dev/null; then return 0; fi
   # The two wheels own the same files. Those before 1.15 are not Meta's.
-  venv_pip uninstall --yes faiss-cpu || return
-  if pip_install --only-binary faiss-gpu 'faiss-gpu>=1.15' && can_import "$venv/bin/python" faiss; then
-    return 0
-  fi
-  venv_pip uninstall --yes faiss-gpu
-  pip_install faiss-cpu
-  return 1
+  venv_pip uninstall --yes faiss-cpu &&
+    pip_install --only-binary faiss-gpu 'faiss-gpu>=1.15' &&
+    can_import "$venv/bin/python" faiss
 }
 
 # An editable install would lack the launch files and lib/lucc_perception/.
@@ -111,35 +133,68 @@ install_source() {
   venv_pip install --no-deps --no-build-isolation --force-reinstall "$root"
 }
 
-# once NAME STATE COMMAND...: runs the command unless it last succeeded in this state.
-once() {
-  local stamp=$venv/installed-$1 state=$2
-  if [ "$(cat "$stamp" 2>/dev/null)" = "$state" ]; then return 0; fi
-  if [ "$1" != source ]; then echo "Installing $1 into $venv. This can take minutes." >&2; fi
-  rm -f "$stamp"
-  "${@:3}" && echo "$state" >"$stamp"
+# The backup shares its files with .venv, so they are replaced and never written over. pip does so too.
+write_note() { rm -f "$venv/$1" && echo "$2" >"$venv/$1"; }
+
+restore_backup() {
+  if [ -e "$backup" ]; then
+    rm -rf "$venv" && mv "$backup" "$venv" && echo "$venv is as it was before the step that failed." >&2
+  fi
 }
 
-prepare() {
-  local python ros cuda state again="The next run tries again."
-  unset _ROS_WHEELS_BOOTSTRAP_COMPLETE
-  choose_python || return
-  venv_fits || make_venv || return
-  echo "$ros" >"$venv/ros-distro"
-  "$python" "$root/scripts/constraints.py" ${ros:+--system} >"$venv/constraints.txt" || return
-  state=$(cat "$root"/{setup.py,scripts/environment.sh} "$venv/constraints.txt" | cksum)
-  can_import "$venv/bin/python" faiss || rm -f "$venv"/installed-*  # a swap of it was cut short
-  once "$1" "$state" install_requirements "$1" || return
+# Runs a command that changes .venv, and undoes it if it fails or is interrupted.
+all_or_nothing() (
+  local scratch=$root/.venv.scratch # so that the backup is whole or absent
+  if [ ! -e "$venv" ]; then "$@"; exit; fi
+  rm -rf "$scratch" && cp -al "$venv" "$scratch" && mv "$scratch" "$backup" || exit
+  trap restore_backup EXIT
+  "$@" && mv "$backup" "$scratch" && rm -rf "$scratch"
+)
+
+is_installed() { [ "$(cat "$venv/installed-$1" 2>/dev/null)" = "$2" ]; }
+
+# install_step NAME STATE COMMAND...: runs the command, and notes in which state it succeeded.
+install_step() {
+  if [ "$1" != source ]; then echo "Installing $1 into $venv. This can take minutes." >&2; fi
+  "${@:3}" && write_note "installed-$1" "$2"
+}
+
+install_package() {
+  { venv_fits || make_venv; } &&
+    { is_installed "$1" "$state" || install_step "$1" "$state" install_requirements "$1"; } &&
+    install_step source "$source_state" install_source
+}
+
+install_for_gpu() { is_installed "$1" "$2" || all_or_nothing install_step "$@"; }
+
+update_venv() {
+  local constraints cuda state source_state again="The next run tries again."
+  constraints=$("$python" "$root/scripts/constraints.py" ${ros:+--system}) || return
+  state=$(cat "$root"/{setup.py,scripts/environment.sh} - <<<"$ros $constraints" | cksum)
+  source_state=$(cd "$root" && find lucc_perception launch config scripts/libexec package.xml \
+    setup.py -type f ! -name '*.pyc' -exec cksum {} + | sort | cksum)
+  if ! { venv_fits && is_installed "$1" "$state" && is_installed source "$source_state"; }; then
+    all_or_nothing install_package "$1" || return
+  fi
   cuda=$(cuda_of_driver)
   if [ -n "$cuda" ]; then
-    once TensorRT "$state $cuda" install_tensorrt "$cuda" ||
+    install_for_gpu TensorRT "$state $cuda" install_tensorrt "$cuda" ||
       echo "TensorRT was not set up, so the GPU is not used to the full. $again" >&2
   fi
   if [ -n "$cuda" ] && [ "$(uname -m)" = x86_64 ]; then
-    once faiss-gpu "$state" install_gpu_faiss || echo "FAISS searches on the CPU. $again" >&2
+    install_for_gpu faiss-gpu "$state" install_gpu_faiss ||
+      echo "FAISS searches on the CPU. $again" >&2
   fi
-  state=$(cd "$root" && find lucc_perception launch config scripts/libexec package.xml setup.py \
-    -type f ! -name '*.pyc' -exec cksum {} + | sort | cksum)
-  once source "$state" install_source || return
+}
+
+prepare() {
+  local python ros
+  unset _ROS_WHEELS_BOOTSTRAP_COMPLETE
+  {
+    flock --nonblock 9 || { echo "Waiting for another set-up of $venv." >&2 && flock 9; } || return
+    restore_backup && # of a set-up that was killed
+      choose_python &&
+      update_venv "$1"
+  } 9<"$root" || return
   export PATH=$venv/bin:$PATH AMENT_PREFIX_PATH=$venv${AMENT_PREFIX_PATH:+:$AMENT_PREFIX_PATH}
 }

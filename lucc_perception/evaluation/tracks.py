@@ -16,13 +16,14 @@ from lucc_perception.geometry.boxes import areas, intersections, ious
 _MATCH_IOU = 0.5
 
 
-def import_trackers() -> Any:
+def _import_trackers() -> Any:
     """Return the library `trackers`, which takes a second to load."""
     try:
         return importlib.import_module("trackers")
     except ModuleNotFoundError as error:
         raise LuccError(
-            f"scoring tracks needs {error.name}: pip install --no-deps trackers"
+            f"scoring tracks needs {error.name}: run `scripts/setup metrics`, "
+            "or see docs/install.md for pip"
         ) from error
 
 
@@ -38,7 +39,7 @@ def _read_mot(path: Path) -> dict[int, Array]:
     with tempfile.NamedTemporaryFile("w", suffix=".txt") as clean:
         print(*rows, sep="\n", file=clean, flush=True)
         try:
-            frames = import_trackers().load_mot_file(clean.name)
+            frames = _import_trackers().load_mot_file(clean.name)
         except ValueError as error:
             reason = first_line(error).replace(clean.name, path.name)
             raise LuccError(f"{path}: not a MOT file: {reason}") from error
@@ -56,7 +57,7 @@ def score_tracks(truth_folder: Path, results_folder: Path) -> dict[str, Any]:
     A box counts neither way if it only covers a vehicle whose truth has the flag 0. An undecided
     box counts as an identity of its own.
     """
-    import_trackers()
+    _import_trackers()
     truths, results, overlaps = [], [], []
     undecided = itertools.count(2**40)
     files = sorted(truth_folder.glob("*.txt"))

@@ -12,6 +12,20 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
+TOOLS = (
+    "cat",
+    "cksum",
+    "cp",
+    "dirname",
+    "find",
+    "flock",
+    "grep",
+    "mv",
+    "rm",
+    "sort",
+    "tr",
+    "uname",
+)
 x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="the wheels are for x86-64")
 
 
@@ -27,7 +41,7 @@ class Machine:
         for name in ("setup.py", "package.xml", "../site/pip/__init__.py"):
             (self.clone / name).touch()
         shutil.copy(ROOT / "test/support/pip_double.py", folder / "site/pip/__main__.py")
-        for tool in ("cat", "cksum", "dirname", "find", "grep", "rm", "sort", "uname"):
+        for tool in TOOLS:
             (folder / "bin" / tool).symlink_to(shutil.which(tool))
         script = self.clone / "scripts/environment.sh"
         script.write_text(script.read_text().replace("-m venv", "-m venv --without-pip"))
@@ -40,7 +54,7 @@ class Machine:
         (self.folder / "site/rclpy.py").touch()
         return {"ROS_DISTRO": "jazzy"}
 
-    def prepare(self, **variables):
+    def prepare(self, extras="openvino", **variables):
         """Call it as the manual of 0.2.0 does, without `set -e`. Return what pip installed."""
         (log := self.folder / "pip.log").write_text("")
         environment = {
@@ -52,14 +66,20 @@ class Machine:
             "PIP_LOG": log,
         }
         self.last = subprocess.run(
-            [shutil.which("bash"), "-c", "source scripts/environment.sh && prepare openvino"],
+            [shutil.which("bash"), "-c", f"source scripts/environment.sh && prepare {extras}"],
             cwd=self.clone,
             env=environment | variables,
             capture_output=True,
             text=True,
             check=False,
+            start_new_session=True,  # the double of pip may signal its process group
         )
         return "\n".join(x for x in log.read_text().splitlines() if x.startswith("install"))
+
+    def contents(self):
+        return {
+            x: x.read_bytes() for x in self.venv.rglob("*") if x.is_file() and not x.is_symlink()
+        }
 
     def module(self, name):
         return next(self.venv.glob(f"lib/*/site-packages/{name}.py")).read_text()
@@ -73,13 +93,52 @@ def machine(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("step", ["[openvino]", "trackers", "--force-reinstall"])
+@pytest.mark.parametrize("step", ["[metrics]", "trackers", "--force-reinstall"])
 def test_a_failed_install_fails_and_is_tried_again(machine, step):
-    machine.prepare(PIP_FAILS=step)
+    machine.prepare("metrics", PIP_FAILS=step)
     assert machine.last.returncode == 1
-    assert step in machine.prepare()
+    assert step in machine.prepare("metrics")
     assert machine.last.returncode == 0
-    assert not machine.prepare()
+    assert not machine.prepare("metrics")
+
+
+@pytest.mark.slow
+def test_a_vehicle_gets_nothing_that_only_a_metric_needs(machine):
+    assert "trackers" not in machine.prepare()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("remade", [False, True])
+@pytest.mark.parametrize("end", ["", "SIGINT", "SIGKILL"])
+def test_a_set_up_that_fails_leaves_the_venv_as_it_was(machine, remade, end):
+    machine.prepare()
+    before = machine.contents()
+    (machine.clone / "setup.py").write_text("# a later release")
+    ros = machine.source_ros() if remade else {}
+    assert "[openvino]" in machine.prepare(PIP_FAILS="--force-reinstall", PIP_SIGNAL=end, **ros)
+    assert machine.last.returncode
+    if end == "SIGKILL":  # only the next run can clear up
+        machine.prepare(PYTHON="missing")
+    assert machine.contents() == before
+    assert [x.name for x in machine.clone.glob(".venv*")] == [".venv"]
+    machine.prepare(**ros)
+    assert machine.last.returncode == 0
+    assert [x.name for x in machine.clone.glob(".venv*")] == [".venv"]
+
+
+@pytest.mark.slow
+def test_the_python_of_the_version_file_is_found_or_named(machine):
+    (machine.clone / ".python-version").write_text("3.99\r\n")
+    machine.add("python3", "another version")
+    machine.add("python3.99", "a shim; exit 127")
+    assert not machine.prepare(PYTHON="")
+    assert (machine.last.returncode, machine.venv.exists()) == (1, False)
+    (line,) = machine.last.stderr.splitlines()
+    assert "uv python install 3.99" in line
+    (machine.folder / ".local/bin").mkdir(parents=True)
+    (machine.folder / ".local/bin/python3.99").symlink_to(os.path.realpath(sys.executable))
+    assert "[openvino]" in machine.prepare(PYTHON="", HOME=machine.folder)
+    assert (machine.venv / "bin/python").samefile(sys.executable)
 
 
 @pytest.mark.slow
@@ -183,6 +242,7 @@ def test_the_systems_packages_are_kept_where_they_are_new_enough(
     with monkeypatch.context() as patch:
         patch.setattr(sys, "path", [str(tmp_path)])
         assert list(constraints(True, jetson)) == ["setuptools<80", *expected]
+        assert not list(constraints(False, False))
 
 
 @pytest.mark.slow
