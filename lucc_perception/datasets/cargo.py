@@ -44,7 +44,7 @@ def _pallet(rng: np.random.Generator) -> list[Array]:
 
 def _upright(rng: np.random.Generator) -> list[Array]:
     """Return a drum, bucket, post or cone, in bands."""
-    radius, taper = log_uniform(rng, 0.08, 0.45), rng.choice([1, 1, 1.08, 0.6])
+    radius, taper = log_uniform(rng, 0.08, 0.45), float(rng.choice([1, 1, 1.08, 0.6]))
     return [_drum(radius * taper**n, n / 3, (n + 1) / 3, taper) for n in range(3)]
 
 

@@ -160,7 +160,7 @@ class Discovery:
             if not streams or kind in _TEXT_FORMATS or (in_folder and kind in _PLAYLISTS):
                 raise not_footage
             # FFmpeg goes by the suffix alone for some, such as a point cloud's `.pcd`.
-            sized = any(stream.codec_context and stream.width for stream in streams)
+            sized = any(stream.codec_context and stream.codec_context.width for stream in streams)
             if not sized and path.suffix.lower() not in _FOOTAGE_SUFFIXES:
                 raise not_footage
             if len(streams) < len(container.streams.video):

@@ -69,7 +69,9 @@ class ImageSource:
             return BitDepth().to_bytes(pixels)
         with open_video(self.path) as container:
             try:
-                check_size(container.streams.video[0].width, container.streams.video[0].height)
+                if (codec := container.streams.video[0].codec_context) is None:
+                    raise FrameError("its codec is unknown")
+                check_size(codec.width, codec.height)
                 return upright_bgr(next(container.decode(video=0)), BitDepth())
             except (av.FFmpegError, FrameError, StopIteration) as error:
                 raise FrameError(f"{self.path}: the image is damaged or too large") from error

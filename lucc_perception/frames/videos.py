@@ -37,6 +37,10 @@ from lucc_perception.geometry.turning import turn_image
 # A playlist that passes for a video must not make FFmpeg fetch what it lists. Nor is a % in a
 # file's name a pattern.
 _LOCAL_ONLY = {"protocol_whitelist": "file", "pattern_type": "none"}
+# PyAV before 19, which is all that Python 3.10 has, refuses a file whose tags are not UTF-8.
+_ANY_TAGS: dict[str, Any] = (
+    {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
+)
 _NOT_A_CAMERA = Disposition.attached_pic | Disposition.timed_thumbnails
 _QUICK = {"preset": "ultrafast", "x264-params": "cabac=1:deblock=1"}
 
@@ -44,7 +48,7 @@ _QUICK = {"preset": "ultrafast", "x264-params": "cabac=1:deblock=1"}
 def open_video(path: Path) -> Any:
     """Open a file with FFmpeg."""
     try:
-        return av.open(str(path.absolute()), options=_LOCAL_ONLY, metadata_errors="replace")
+        return av.open(str(path.absolute()), options=_LOCAL_ONLY, **_ANY_TAGS)
     except av.FFmpegError as error:
         raise LuccError(f"{path}: cannot be read as a video: {error.strerror}") from error
 
@@ -80,7 +84,7 @@ class VideoSource:
                 if chosen.codec_context is None:
                     raise FrameError("its codec is unknown")
                 # A stream that starts between keyframes may not know its size yet.
-                check_size(chosen.width or 1, chosen.height or 1)
+                check_size(chosen.codec_context.width or 1, chosen.codec_context.height or 1)
             except FrameError as error:
                 raise LuccError(f"{self._label}: {error}") from error
             seconds = (container.duration or 0) / av.time_base

@@ -111,7 +111,7 @@ class Street:
             np.zeros(2), np.array(self._size), (self._size[0] * 3 // 2, self._size[1] * 3 // 2)
         )
         rendering = self._renderer.render(fine, items, self._light)
-        tags = cv2.resize(rendering.tags, self._size, interpolation=cv2.INTER_NEAREST_EXACT)
+        tags: Array = cv2.resize(rendering.tags, self._size, interpolation=cv2.INTER_NEAREST_EXACT)
         image = cv2.resize(rendering.image, self._size, interpolation=cv2.INTER_AREA)
         seen = np.bincount(tags.ravel(), minlength=256)
         vehicles = [

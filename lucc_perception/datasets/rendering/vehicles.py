@@ -167,9 +167,8 @@ def _stickers(rng: np.random.Generator, body: Body) -> list[Decal]:
                 0,
             )
             half = (size[0] * 0.7, size[1] * 0.7, 0.6)
-        decals.append(
-            Decal(centre, half, _paint(rng, 0.25), False, size[1] / 5, rng.choice([0.05, 0.95]))
-        )
+        paint, ink = _paint(rng, 0.25), float(rng.choice([0.05, 0.95]))
+        decals.append(Decal(centre, half, paint, False, size[1] / 5, ink))
     return decals
 
 
