@@ -7,7 +7,9 @@ this folder import only ROS, PyYAML and each other, and ask the installed `lucc`
 import json
 import os
 import subprocess
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Collection, Mapping, Sequence
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +19,7 @@ from ament_index_python.packages import (
     get_package_share_path,
 )
 from launch import LaunchContext, LaunchDescription
-from launch.actions import DeclareLaunchArgument, OpaqueFunction
+from launch.actions import DeclareLaunchArgument, GroupAction, OpaqueFunction
 from launch_ros.actions import Node
 from lucc_parameters import LaunchError, ParameterFile
 from lucc_supervisor import Supervisor, logger
@@ -26,29 +28,11 @@ from rclpy.validate_namespace import validate_namespace
 
 PACKAGE = "lucc_perception"
 RESPAWN_SECONDS = 2.0
+# Set by a `ros2` that runs on wheels, this would hide the libraries of our own wheels.
+OWN_LIBRARIES = {"_ROS_WHEELS_BOOTSTRAP_COMPLETE": ""}
 
-# Arguments that override the parameter file, and the jobs that have them.
-PARAMETERS = {
-    "cameras": ("anomaly reid", "Image topics, separated by commas; by default those of `bag`"),
-    "backend": ("anomaly reid gallery", "auto, tensorrt, openvino or torch"),
-    "weights": ("anomaly reid gallery", "A folder written by `lucc train`, `learn` or `export`"),
-    "camera_heights": ("anomaly reid", "Metres above the ground, one for each camera"),
-    "camera_pitches": ("anomaly reid", "Degrees below the horizon, one for each camera"),
-    "camera_rotations": ("anomaly reid", "Degrees clockwise that turn each picture upright"),
-    "profile": ("anomaly", "auto, fast, balanced or accurate"),
-    "segmenter": ("anomaly", "An ONNX graph from an image to Cityscapes' 19 logits"),
-    "ignore_masks": ("anomaly", "CAMERA=FILE or FILE, separated by commas"),
-    "gallery": ("reid gallery", "An SQLite file that keeps identities and crops"),
-    "retention_days": ("reid gallery", "Days after which sightings and their crops are erased"),
-    "site": (
-        "reid gallery",
-        "A YAML file with the cameras' poses and the travel times between them",
-    ),
-    "detections": ("reid", "Detection2DArray topics, one for each camera"),
-    "shared_gallery": ("reid", "true takes identities from a gallery_node"),
-    "gallery_topics": ("reid gallery", "What the topics of a shared gallery start with"),
-    "answer_queries": ("reid gallery", "true answers photos on reid/query, for anyone who asks"),
-}
+# What `lucc parameters` says of each parameter of each job. All are launch arguments too.
+Jobs = Mapping[str, Mapping[str, Mapping[str, Any]]]
 OTHERS = {
     "params": ("", "A parameter file in place of the shipped ones"),
     "namespace": ("", "The nodes' namespace"),
@@ -69,24 +53,34 @@ def _switch(given: Mapping[str, str], name: str) -> bool:
     return given[name].lower() in ("true", "1")
 
 
-def _number(given: Mapping[str, str], name: str) -> float:
+def _typed(given: Mapping[str, str], name: str, default: Any) -> Any:
+    """Read an argument as its parameter's type. A list stays text, which the node splits."""
+    if isinstance(default, bool):
+        return _switch(given, name)
+    if not isinstance(default, int | float):
+        return given[name]
     try:
-        return float(given[name])
+        return type(default)(given[name])
     except ValueError as error:
-        raise LaunchError(f"{name} is {given[name]!r}; give a number") from error
+        wanted = "a whole number" if isinstance(default, int) else "a number"
+        raise LaunchError(f"{name} is {given[name]!r}; give {wanted}") from error
 
 
-def _overrides(given: Mapping[str, str], job: str) -> dict[str, Any]:
-    readers = {"shared_gallery": _switch, "answer_queries": _switch, "retention_days": _number}
-    return {
-        name: readers[name](given, name) if name in readers else given[name]
-        for name, (owners, _) in PARAMETERS.items()
-        if job in owners.split() and given[name]
-    }
+def _has_cameras(jobs: Jobs) -> bool:
+    return any("cameras" in parameters for parameters in jobs.values())
 
 
-def _has_cameras(jobs: Sequence[str]) -> bool:
-    return bool(set(jobs) & set(PARAMETERS["cameras"][0].split()))
+def _arguments(jobs: Jobs) -> dict[str, tuple[str, str]]:
+    """Return each argument's default and description. An empty one leaves the file's value."""
+    overrides = {name: ("", x["help"]) for one in jobs.values() for name, x in one.items()}
+    return overrides | OTHERS | (WITH_CAMERAS if _has_cameras(jobs) else {})
+
+
+def _name_misspellings(given: Mapping[str, str], known: Collection[str]) -> None:
+    """Any other unknown argument may be a parent launch's own."""
+    for name in given.keys() - set(known):
+        for meant in get_close_matches(name, known, n=1, cutoff=0.85):
+            logger.warning(f"there is no argument {name}; did you mean {meant}?")
 
 
 def _namespace(given: Mapping[str, str]) -> str:
@@ -110,15 +104,17 @@ def _lucc() -> str:
 
 
 def _ask_lucc(*arguments: str) -> str:
-    answer = subprocess.run([_lucc(), *arguments], capture_output=True, text=True, check=False)
+    command, environment = [_lucc(), *arguments], os.environ | OWN_LIBRARIES
+    answer = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     if answer.returncode:
         raise LaunchError(answer.stderr.strip())
     return answer.stdout
 
 
-def _in_memory(text: str) -> str:
+def _nameless_file(text: str) -> str:
     """Return the path of a file that is gone when this launch ends, however it ends."""
-    descriptor = os.memfd_create(PACKAGE)
+    descriptor, path = tempfile.mkstemp(prefix=PACKAGE)
+    Path(path).unlink()
     os.write(descriptor, text.encode())
     return f"/proc/{os.getpid()}/fd/{descriptor}"
 
@@ -144,11 +140,12 @@ def _rviz(cameras: Mapping[str, Sequence[str]], fixed_frame: str, **options: Any
         logger.warning(f"going on without RViz: {'rviz2 is not installed' if missing else error}")
         return None
     return Node(
-        package="rviz2", executable="rviz2", arguments=["-d", _in_memory(config)], **options
+        package="rviz2", executable="rviz2", arguments=["-d", _nameless_file(config)], **options
     )
 
 
-def _plan(supervisor: Supervisor, given: Mapping[str, str], jobs: Sequence[str]) -> None:
+def _plan(supervisor: Supervisor, given: Mapping[str, str], jobs: Jobs) -> None:
+    _name_misspellings(given, _arguments(jobs))
     if not _has_cameras(jobs):  # a parent launch may have such arguments for other nodes
         given = {**given, **{name: default for name, (default, _) in WITH_CAMERAS.items()}}
     respawn, lock_step, sim_time, rviz = (
@@ -160,25 +157,29 @@ def _plan(supervisor: Supervisor, given: Mapping[str, str], jobs: Sequence[str])
     clock = {"use_sim_time": True} if bag or sim_time else {}
     common = {"namespace": namespace, "output": "screen"}
     cameras = {}
-    for job in jobs:
+    for job, parameters in jobs.items():
         name = f"{namespace.rstrip('/')}/{job}_node"
         file = ParameterFile(Path(given["params"] or config / f"{job}.yaml").expanduser(), name)
         file.override({"cameras": ",".join(recorded)} if recorded else {})
-        file.override(_overrides(given, job))
-        cameras[job] = file.cameras() if _has_cameras([job]) else []
+        file.override(
+            {x: _typed(given, x, parameters[x]["default"]) for x in parameters if given[x]}
+        )
+        cameras[job] = file.cameras() if "cameras" in parameters else []
         if cameras[job] and not file.items("camera_heights") and not file.items("camera_pitches"):
             file.override(_poses(cameras[job], recorded))
         file.override(clock)
         supervisor.nodes[name] = Node(
             package=PACKAGE,
             executable=f"{job}_node",
-            parameters=[_in_memory(text)] if (text := file.text()) else None,
+            parameters=[_nameless_file(text)] if (text := file.text()) else None,
+            additional_env=OWN_LIBRARIES,
             respawn=respawn,
             respawn_delay=RESPAWN_SECONDS,
             **common,
         )
     supervisor.respawn = respawn
     if bag:
+        supervisor.replay_environment = OWN_LIBRARIES
         supervisor.replay = [_lucc(), "play", str(bag), *["--lock-step"] * lock_step]
     if rviz:
         grounds = (pose["frame"] for pose in recorded.values() if pose)
@@ -187,9 +188,7 @@ def _plan(supervisor: Supervisor, given: Mapping[str, str], jobs: Sequence[str])
         supervisor.viewer = _rviz(cameras, frame, ros_arguments=flags, **common)
 
 
-def _start(context: LaunchContext, jobs: Sequence[str]) -> list[Any]:
-    # Set by a `ros2` that runs on wheels, it would hide the libraries of our own wheels.
-    os.environ.pop("_ROS_WHEELS_BOOTSTRAP_COMPLETE", None)
+def _start(context: LaunchContext, jobs: Jobs) -> list[Any]:
     supervisor = Supervisor()
     try:
         _plan(supervisor, context.launch_configurations, jobs)
@@ -198,17 +197,18 @@ def _start(context: LaunchContext, jobs: Sequence[str]) -> list[Any]:
     return supervisor.start()
 
 
-def launch_description(*jobs: str) -> LaunchDescription:
+def launch_description(*names: str) -> LaunchDescription:
     """Describe the nodes of `anomaly`, `reid` or `gallery`, with optional RViz and replay."""
-    arguments = {
-        name: ("", text)
-        for name, (owners, text) in PARAMETERS.items()
-        if set(jobs) & set(owners.split())
-    }
+    try:
+        described = json.loads(_ask_lucc("parameters"))
+    except (LaunchError, OSError) as error:
+        return LaunchDescription(Supervisor().refuse(f"{_lucc()} does not run: {error}"))
+    jobs = {name: described[name] for name in names}
     declared = [
         DeclareLaunchArgument(name, default_value=default, description=text)
-        for name, (default, text) in (
-            arguments | OTHERS | (WITH_CAMERAS if _has_cameras(jobs) else {})
-        ).items()
+        for name, (default, text) in _arguments(jobs).items()
     ]
-    return LaunchDescription([*declared, OpaqueFunction(function=_start, args=[jobs])])
+    # Outside a group, our empty `autostart` would replace a later include's default, as Nav2's.
+    return LaunchDescription(
+        [GroupAction([*declared, OpaqueFunction(function=_start, args=[jobs])])]
+    )

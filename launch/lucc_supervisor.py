@@ -22,6 +22,7 @@ class Supervisor:
         nodes: The nodes' processes, by their names with namespace.
         respawn: Whether they start again by themselves.
         replay: The command of the player, if there is one.
+        replay_environment: What to add to its environment.
         viewer: RViz's process, if there is one.
 
     """
@@ -30,6 +31,7 @@ class Supervisor:
         self.nodes: dict[str, ExecuteProcess] = {}
         self.respawn = False
         self.replay: list[str] = []
+        self.replay_environment: dict[str, str] = {}
         self.viewer: ExecuteProcess | None = None
         self._player: ExecuteProcess | None = None
         self._pids: dict[ExecuteProcess, int] = {}
@@ -67,7 +69,12 @@ class Supervisor:
             f"--wait-for={name}" + ("" if self.respawn else f"@{self._pids[node]}")
             for name, node in self.nodes.items()
         ]
-        self._player = ExecuteProcess(cmd=[*self.replay, *waits], name="play", output="screen")
+        self._player = ExecuteProcess(
+            cmd=[*self.replay, *waits],
+            name="play",
+            output="screen",
+            additional_env=self.replay_environment,
+        )
         return self._player
 
     def _exited(self, event: Any, context: LaunchContext) -> EmitEvent | None:

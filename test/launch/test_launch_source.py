@@ -1,7 +1,9 @@
 """`ros2` runs launch files in the system's Python, which has none of the package's libraries."""
 
 import ast
+import json
 import sys
+from dataclasses import fields
 from pathlib import Path
 
 import pytest
@@ -24,10 +26,11 @@ def test_only_ros_pyyaml_the_standard_library_and_each_other(file):
     assert {name.split(".")[0] for name in modules} <= ALLOWED - {"importlib", "runpy"}
 
 
-def test_each_launch_argument_that_overrides_a_parameter_names_one():
+def test_launch_is_told_of_every_parameter_and_has_no_argument_of_its_own_by_that_name(lucc):
+    described = json.loads(lucc("parameters")[1])
     tree = ast.parse((FOLDER / "lucc_description.py").read_text())
-    table = next(x.value for x in tree.body if ast.unparse(x).startswith("PARAMETERS ="))
-    manual = (FOLDER.parent / "docs/launch.md").read_text()
-    for name, (jobs, _) in ast.literal_eval(table).items():
-        assert all(hasattr(NODE_SETTINGS[job], name) for job in jobs.split())
-        assert f"`{name}`" in manual
+    tables = [x for x in tree.body if ast.unparse(x).startswith(("OTHERS =", "WITH_CAMERAS ="))]
+    own = {name for table in tables for name in ast.literal_eval(table.value)}
+    assert {"params", "bag"} <= own
+    for job, settings in NODE_SETTINGS.items():
+        assert described[job].keys() == {one.name for one in fields(settings)} - own

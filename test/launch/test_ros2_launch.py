@@ -6,14 +6,17 @@ import shutil
 import signal
 import subprocess
 import time
+from dataclasses import fields
 from itertools import islice
 from pathlib import Path
 
 import pytest
+import yaml
 from footage import make_bag, make_video, street
 
 from lucc_perception.frames.sources import open_sources
 from lucc_perception.reid.gallery.store import open_gallery, read_gallery
+from lucc_perception.ros.nodes.settings import NODE_SETTINGS
 
 if not shutil.which("ros2"):
     pytest.skip("needs ros2 launch", allow_module_level=True)
@@ -122,6 +125,30 @@ def test_a_videos_calibration_gives_metres_even_without_tf(peer, tmp_path):
     assert launch.process.returncode == 0
 
 
+@pytest.mark.parametrize("job", NODE_SETTINGS)
+def test_every_parameter_on_the_launch_line_reaches_its_node(peer, tmp_path, job):
+    def other(default):
+        return "7" if isinstance(default, str | tuple) else type(default)(not default)
+
+    wanted = {one.name: other(one.default) for one in fields(NODE_SETTINGS[job])}
+    (shows := tmp_path / "show").write_text('eval cat "\\${$#}"')  # the node's last argument
+    with ours(tmp_path, job, **wanted, **{"launch-prefix": f"sh {shows}"}) as launch:
+        peer.until(launch.ended)
+    given = yaml.safe_load("\n".join(re.findall(r"^\[\w+-1\] (.*)", launch.log, re.MULTILINE)))
+    assert repr(given[f"/{job}_node"]["ros__parameters"]) == repr(wanted)
+
+
+def test_our_arguments_leave_the_defaults_of_a_later_include_alone(peer, tmp_path):
+    (tmp_path / "robot.launch.xml").write_text(
+        '<launch><include file="$(find-pkg-share lucc_perception)/launch/anomaly.launch.py">'
+        '<arg name="backend" value="wrong"/></include><arg name="autostart" default="theirs"/>'
+        '<executable cmd="echo autostart=$(var autostart)" output="screen"/></launch>'
+    )
+    with Launch(tmp_path, tmp_path / "robot.launch.xml") as launch:
+        peer.until(launch.ended)
+    assert "autostart=theirs" in launch.log
+
+
 def test_an_open_viewer_keeps_the_nodes_up_after_a_replay(peer, tmp_path):
     (tmp_path / "supervised.launch.py").write_text(SUPERVISED)
     with Launch(tmp_path, tmp_path / "supervised.launch.py") as launch:
@@ -145,6 +172,8 @@ def test_a_missing_rviz_costs_only_rviz(peer, tmp_path):
         ({"bag": "missing.mcap"}, ["missing.mcap: no such file"]),
         ({"respawn": "maybe"}, ["use true or false"]),
         ({"retention_days": "30d"}, ["retention_days is '30d'; give a number"]),
+        ({"confirm_frames": "2.5"}, ["confirm_frames is '2.5'; give a whole number"]),
+        ({"backend": "wrong", "ground_fram": "map"}, ["did you mean ground_frame?"]),
         ({"namespace": "1st"}, ["namespace", "1st"]),
     ],
 )
