@@ -7,18 +7,23 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from filecmp import cmp
+from importlib.metadata import distributions
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 from lucc_perception.errors import LuccError
 
 PACKAGE = "lucc_perception"
+# That of Fast DDS 2, and that of Fast DDS 3, which ROS has from Kilted.
 PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
 SHARED_MEMORY = Path("/dev/shm")
 RECEIVE_BUFFER_LIMIT = Path("/proc/sys/net/core/rmem_max")
 
 _MIB = 2**20
 _OWN_TRANSPORTS = (*PROFILE_VARIABLES, "FASTDDS_BUILTIN_TRANSPORTS", "ROS_STATIC_PEERS")
+_OWN_PROFILE_FILES = ("DEFAULT_FASTRTPS_PROFILES.xml", "DEFAULT_FASTDDS_PROFILES.xml")
+_KILTED_RCLPY = 9
+_FAULTY_RMW = re.compile(r"<version>(9\.4\.[678])</version>")  # Lyrical's first rmw_fastrtps
 _SEGMENT_SIZE = re.compile(r"(?<=<segment_size>)\d+")
 # Below this much free shared memory, large segments are left to the camera drivers.
 _AMPLE_SHARED_MEMORY = 256 * _MIB
@@ -44,26 +49,36 @@ def config_folder() -> Path:
     raise LuccError(f"share/{PACKAGE}/config is missing; install the package again")
 
 
-def _uses_cyclone(environment: Mapping[str, str]) -> bool:
-    return "cyclonedds" in environment.get("RMW_IMPLEMENTATION", "")
+def middleware(environment: Mapping[str, str]) -> str:
+    """Return `fastrtps`, `cyclonedds`, `zenoh` or the like."""
+    name = environment.get("RMW_IMPLEMENTATION") or "fastrtps"
+    return name.removeprefix("rmw_").partition("_")[0]
+
+
+def profile_variable(environment: Mapping[str, str]) -> str:
+    """Name the variable from which this ROS's Fast DDS takes its profile without a warning."""
+    if distribution := environment.get("ROS_DISTRO"):
+        return PROFILE_VARIABLES[distribution >= "kilted"]  # their names go by the alphabet
+    wheels = [int(one.version.split(".")[0]) for one in distributions(name="ros-rclpy")]
+    return PROFILE_VARIABLES[all(major >= _KILTED_RCLPY for major in wheels)]
 
 
 def dds_environment(environment: Mapping[str, str], config: Path) -> dict[str, str]:
     """Return what to add to an environment. What the user has chosen stays as it is."""
-    if _uses_cyclone(environment):
+    if middleware(environment) == "cyclonedds":
         chosen = environment.get("CYCLONEDDS_URI")
         return {} if chosen else {"CYCLONEDDS_URI": f"file://{config / 'cyclonedds.xml'}"}
     if (
-        any(environment.get(name) for name in _OWN_TRANSPORTS)
-        or Path("DEFAULT_FASTRTPS_PROFILES.xml").exists()
+        middleware(environment) != "fastrtps"
+        or any(environment.get(name) for name in _OWN_TRANSPORTS)
+        or any(Path(name).exists() for name in _OWN_PROFILE_FILES)
     ):
         return {}
     # A profile's own UDP transport would undo a user's wish to stay on this machine.
     confined = environment.get("ROS_AUTOMATIC_DISCOVERY_RANGE") in ("LOCALHOST", "OFF")
     local = confined or environment.get("ROS_LOCALHOST_ONLY") == "1"
-    return {
-        PROFILE_VARIABLES[0]: str(config / ("fastdds_loopback.xml" if local else "fastdds.xml"))
-    }
+    profile = config / ("fastdds_loopback.xml" if local else "fastdds.xml")
+    return {profile_variable(environment): str(profile)}
 
 
 def loopback_environment(
@@ -76,7 +91,7 @@ def loopback_environment(
     kept |= {"RMW_IMPLEMENTATION": "rmw_fastrtps_cpp"}
     if environment.get("ROS_DISTRO") == "humble":
         kept["ROS_LOCALHOST_ONLY"] = "1"
-    return kept | {PROFILE_VARIABLES[0]: str(config / "fastdds_loopback.xml")}
+    return kept | {profile_variable(environment): str(config / "fastdds_loopback.xml")}
 
 
 def _shared_memory() -> tuple[int, int]:
@@ -113,20 +128,24 @@ def tuned_for_large_frames(plays_cameras: bool = False) -> Iterator[None]:
         yield
 
 
-def transport_problem() -> str | None:
-    """Name what on this machine can lose large frames, and its fix. It does not say any were."""
-    if _uses_cyclone(os.environ):
-        if not RECEIVE_BUFFER_LIMIT.exists():  # older kernels hide it from containers
-            return None
-        limit = int(RECEIVE_BUFFER_LIMIT.read_text())
-        if limit >= _LEAST_RECEIVE_BUFFER:
-            return None
-        return (
-            f"net.core.rmem_max is {limit}, too small for large frames over Cyclone DDS; "
-            "run `sysctl -w net.core.rmem_max=67108864` on the host"
-        )
-    if "fastrtps" not in (os.environ.get("RMW_IMPLEMENTATION") or "fastrtps"):
+def _cyclone_problem() -> str | None:
+    if not RECEIVE_BUFFER_LIMIT.exists():  # older kernels hide it from containers
         return None
+    limit = int(RECEIVE_BUFFER_LIMIT.read_text())
+    if limit >= _LEAST_RECEIVE_BUFFER:
+        return None
+    return (
+        f"net.core.rmem_max is {limit}, too small for large frames over Cyclone DDS; "
+        "run `sysctl -w net.core.rmem_max=67108864` on the host"
+    )
+
+
+def _fast_dds_problem() -> str | None:
+    prefixes = os.environ.get("AMENT_PREFIX_PATH", "").split(":")
+    manifests = (Path(prefix, "share/rmw_fastrtps_cpp/package.xml") for prefix in prefixes)
+    manifest = next(filter(Path.is_file, manifests), None)
+    if manifest and (faulty := _FAULTY_RMW.search(manifest.read_text())):
+        return f"rmw_fastrtps {faulty[1]} can leave frames unread; upgrade it to 9.4.9 or later"
     size, free = _shared_memory()
     if free >= _AMPLE_SHARED_MEMORY:
         return None
@@ -135,3 +154,18 @@ def transport_problem() -> str | None:
         "driver needs room for the segment of config/fastdds.xml; "
         "start Docker with --ipc=host or --shm-size=1g"
     )
+
+
+def transport_problem() -> str | None:
+    """Name what on this machine can lose large frames, and its fix. It does not say any were."""
+    check = {"fastrtps": _fast_dds_problem, "cyclonedds": _cyclone_problem}.get(
+        middleware(os.environ)
+    )
+    return check() if check else None
+
+
+def transport_advice() -> str:
+    """Say what to try where frames are lost."""
+    if middleware(os.environ) == "fastrtps":
+        return transport_problem() or "give the driver config/fastdds.xml"
+    return transport_problem() or "make the driver publish reliably"

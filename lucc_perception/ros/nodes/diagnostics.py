@@ -10,7 +10,7 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 
 from lucc_perception.errors import LuccError
-from lucc_perception.ros.environment import transport_problem
+from lucc_perception.ros.environment import transport_advice
 
 STALL_SECONDS = 2.0
 _WINDOW = 100  # frames over which rates and latencies are taken
@@ -111,10 +111,9 @@ class CameraHealth:
         return self._broken & (self._broken - 1) == 0  # the 1st, 2nd, 4th, 8th ...
 
     def _why_no_frames(self) -> str:
-        cause = transport_problem()
         if self._infos_since_frame >= _LEAST_INFOS:
-            return f"its CameraInfo arrives, but {_lost_in_transport(cause)}"
-        return f"it has a publisher, which sends nothing or whose {_lost_in_transport(cause)}"
+            return f"its CameraInfo arrives, but {_lost_in_transport()}"
+        return f"it has a publisher, which sends nothing or whose {_lost_in_transport()}"
 
     def _findings(self, problem: str | None, age: float) -> tuple[list[str], list[str]]:
         now, (broken_at, reason) = time.monotonic(), self._fault
@@ -131,7 +130,7 @@ class CameraHealth:
                 "check the camera's clock and use_sim_time"
             )
         if now - self._lost_at < STALL_SECONDS:
-            warnings.append(_lost_in_transport(transport_problem()))
+            warnings.append(_lost_in_transport())
         if now - self._dropped_at < STALL_SECONDS:
             warnings.append("overrun: frames come faster than they are processed")
         return [*errors, *self._found[0]], warnings
@@ -170,5 +169,5 @@ class CameraHealth:
         return status_of(errors, warnings, values, "nobody listens" if idle else "running")
 
 
-def _lost_in_transport(cause: str | None) -> str:
-    return f"frames are lost in transport ({cause or 'give the driver config/fastdds.xml'})"
+def _lost_in_transport() -> str:
+    return f"frames are lost in transport ({transport_advice()})"
