@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from lucc_perception.engines import openvino_backend
-from lucc_perception.engines.loading import has_nvidia_gpu
+from lucc_perception.engines.nvidia_driver import has_nvidia_gpu
+from lucc_perception.engines.openvino_backend import OpenVinoCompiler
 from lucc_perception.errors import LuccError
 from lucc_perception.ros.environment import loopback_environment
 
@@ -58,10 +58,9 @@ def lucc(capsys):
 
 
 @pytest.fixture
-def exact_reader(monkeypatch):
-    """OpenVINO in FP32 on any processor, so that only a graph's own rounding shows."""
-    monkeypatch.setitem(openvino_backend._CONFIG, "INFERENCE_PRECISION_HINT", "f32")
-    return openvino_backend.OpenVinoCompiler()
+def exact_reader():
+    """OpenVINO, which is in FP32 unless asked for `half`: only a graph's own rounding shows."""
+    return OpenVinoCompiler()
 
 
 @pytest.fixture

@@ -2,12 +2,11 @@
 
 import os
 import re
-import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain
@@ -41,6 +40,7 @@ class Model:
     # Inputs that span the range of real ones. With them, the first graph may run in INT8.
     calibration: Callable[[], Sequence[Tensors]] | None = None
     exports: Path | None = None  # where `lucc export` may have left its graphs
+    unordered: bool = False  # each image's outputs are rows of a set, in an order of no meaning
 
 
 class StaleEngineError(EngineError):
@@ -78,7 +78,6 @@ class Engine(ABC):
         self.busy_seconds = 0.0  # for how long it has held up its callers
         self.on_overflow: Callable[[str], None] | None = None  # gets the first stage with NaN
         self._stage_ends: list[float] | None = None
-        self._turn: AbstractContextManager[object] = threading.Lock()
 
     def start(self, inputs: Tensors, outputs: Sequence[str]) -> Run:
         """Begin a batch of any size, and return while it runs.
@@ -124,8 +123,7 @@ class Engine(ABC):
     def _working(self) -> Iterator[None]:
         started = time.perf_counter()
         try:
-            with self._turn:
-                yield
+            yield
         except Exception as error:  # each runtime has errors of its own
             raise EngineError(f"an engine failed: {first_line(error)}") from error
         self.busy_seconds += time.perf_counter() - started
@@ -138,7 +136,7 @@ class Engine(ABC):
 
     @abstractmethod
     def _submit(self, inputs: Tensors, outputs: Sequence[str]) -> Collect:
-        """Queue up to `max_batch` rows, and return what waits for their outputs."""
+        """Queue up to `max_batch` rows, from any thread, and return what waits for the outputs."""
 
     @abstractmethod
     def close(self) -> None:
@@ -150,7 +148,7 @@ class ThreadedEngine(Engine):
 
     def __init__(self, stages: Sequence[str], max_batch: int, streams: int = 1) -> None:
         super().__init__(stages, max_batch)
-        self._worker, self._turn = ThreadPoolExecutor(streams, "engine"), nullcontext()
+        self._worker = ThreadPoolExecutor(streams, "engine")
 
     def _submit(self, inputs: Tensors, outputs: Sequence[str]) -> Collect:
         copies = {name: values.copy() for name, values in inputs.items()}
@@ -169,13 +167,14 @@ class Compiler(Protocol):
     """A back end that compiles ONNX ahead of time."""
 
     identity: str  # library, version, device and precision: all that a compiled graph depends on
-    half: bool  # whether it takes FP16 graphs
+    half: bool  # whether it can compute in 16 bits
+    fp16: bool  # whether it then takes FP16 graphs, or else rounds FP32 ones to bfloat16
     int8: bool  # whether it gains from a calibration
 
     def compile(
         self, onnx: bytes, max_batch: int, half: bool = False, calibration: Sequence[Tensors] = ()
     ) -> bytes:
-        """Return the serialised engine of an FP32 or `half` graph, in INT8 given a calibration."""
+        """Return a serialised engine in FP32 or `half` precision, and INT8 given a calibration."""
 
     def load(
         self, graphs: Mapping[str, bytes], outputs: Sequence[str], max_batch: int, streams: int = 1

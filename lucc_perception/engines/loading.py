@@ -1,6 +1,5 @@
 """Choosing a back end, and getting a model's engines from the cache or building them."""
 
-import ctypes
 import logging
 import statistics
 import time
@@ -10,6 +9,7 @@ from dataclasses import dataclass, replace
 from lucc_perception.engines.building import build_engines
 from lucc_perception.engines.cache import EngineCache, machine_to_itself
 from lucc_perception.engines.interface import Compiler, Engine, Model, StaleEngineError
+from lucc_perception.engines.nvidia_driver import has_nvidia_gpu
 from lucc_perception.engines.openvino_backend import OpenVinoCompiler
 from lucc_perception.engines.tensorrt_backend import TensorRtCompiler
 from lucc_perception.errors import EngineError, LuccError, first_line
@@ -34,7 +34,7 @@ class LoadedModel:
     backend: str
     identity: str
     passed_over: str = ""  # why a machine with a GPU does not run it on TensorRT
-    in_fp32: tuple[str, ...] = ()  # each stage that failed in FP16, and how
+    in_fp32: tuple[str, ...] = ()  # each stage that failed in 16 bits, and how
     streams: int = 1  # how many runs it was loaded to take side by side
 
     @property
@@ -63,22 +63,6 @@ class LoadedModel:
         return seconds
 
 
-def has_nvidia_gpu() -> bool:
-    """Ask the driver, which is quicker than importing a library that would."""
-    try:
-        return bool(ctypes.CDLL("libcuda.so.1").cuInit(0) == 0)
-    except OSError:
-        return False
-
-
-def count_nvidia_gpus() -> int:
-    """Return how many this process may use."""
-    count = ctypes.c_int(0)
-    if has_nvidia_gpu():
-        ctypes.CDLL("libcuda.so.1").cuDeviceGetCount(ctypes.byref(count))
-    return count.value
-
-
 def first_compiler(backend: str) -> Compiler:
     """Return the named compiler, or with `auto` the first that starts on this machine."""
     if backend == "auto" and has_nvidia_gpu():
@@ -90,7 +74,7 @@ def first_compiler(backend: str) -> Compiler:
 def fp32_stages(model: Model, cache: EngineCache) -> tuple[str, ...]:
     """Describe each stage that has fallen back to FP32."""
     return tuple(
-        f"the {stage} engine runs in FP32, having failed in FP16 ({reason})"
+        f"the {stage} engine runs in FP32, having failed in 16 bits ({reason})"
         for stage in model.stages
         if (reason := cache.fp16_failure(stage))
     )
@@ -130,7 +114,7 @@ def _on_compiler(model: Model, backend: str, streams: int) -> LoadedModel:
             with suppress(OSError):  # a read-only cache must not hide the fault itself
                 cache.record_fp16_failure(stage, "NaN or infinity on a frame")
 
-    if compiler.half:
+    if compiler.fp16:
         engine.on_overflow = use_fp32_next_time
     in_fp32 = fp32_stages(model, cache)
     return LoadedModel(model, engine, backend, compiler.identity, in_fp32=in_fp32, streams=streams)

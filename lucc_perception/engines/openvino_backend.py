@@ -22,7 +22,12 @@ from lucc_perception.engines.quantisation import quantise
 from lucc_perception.errors import EngineError
 
 _CONFIG = {"PERFORMANCE_HINT": "LATENCY", "ENABLE_CPU_PINNING": False}
+_FP32_MARK = b"FP32"  # starts an engine that declines bfloat16, which OpenVINO does not store
 _MOST_AT_ONCE = 4  # on a CPU, a larger batch takes more memory and no less time
+
+
+def _config(exact: bool) -> dict[str, Any]:
+    return _CONFIG | ({"INFERENCE_PRECISION_HINT": "f32"} if exact else {})
 
 
 def import_openvino() -> Any:
@@ -77,7 +82,7 @@ class OpenVinoEngine(ThreadedEngine):
 class OpenVinoCompiler:
     """Compiles for this processor, in bfloat16 where it has that."""
 
-    half = False
+    fp16 = False
 
     def __init__(self) -> None:
         openvino = import_openvino()
@@ -86,32 +91,36 @@ class OpenVinoCompiler:
         precision = self._core.get_property("CPU", "INFERENCE_PRECISION_HINT").get_type_name()
         self.identity = f"OpenVINO {openvino.__version__.split('-')[0]}, {processor}, {precision}"
         self.int8 = platform.machine() == "x86_64"
-        self._bfloat16 = precision == "bf16"
+        self.half = precision == "bf16"
 
     def compile(
         self, onnx: bytes, max_batch: int, half: bool = False, calibration: Sequence[Tensors] = ()
     ) -> bytes:
         """Return a serialised engine. A dynamic batch needs no bound here."""
-        del max_batch, half
-        stream = io.BytesIO()
+        del max_batch
+        stream, exact = io.BytesIO(), self.half and not half
         with _failing_as(EngineError), TemporaryDirectory() as folder:
             model = self._core.read_model(onnx)
             if calibration:
                 # Only at a fixed shape do the transposes around its convolutions cost nothing.
                 model.reshape({port: [1, *list(port.partial_shape)[1:]] for port in model.inputs})
-                model = quantise(model, calibration, self._bfloat16)  # those have VNNI too
-            elif self._bfloat16:  # an engine holds its weights as given, besides those that it uses
+                model = quantise(model, calibration, self.half)  # those have VNNI too
+            elif half:  # an engine holds its weights as given, besides those that it uses
                 import_openvino().save_model(model, f"{folder}/half.xml", compress_to_fp16=True)
                 model = self._core.read_model(f"{folder}/half.xml")
-            self._core.compile_model(model, "CPU", _CONFIG).export_model(stream)
-        return stream.getvalue()
+            self._core.compile_model(model, "CPU", _config(exact)).export_model(stream)
+        return _FP32_MARK * exact + stream.getvalue()
 
     def load(
         self, graphs: Mapping[str, bytes], outputs: Sequence[str], max_batch: int, streams: int = 1
     ) -> Engine:
         """Chain serialised engines. Every output is in host memory already."""
         del outputs
-        config = _CONFIG | {"NUM_STREAMS": str(streams)}
+        models = {}
         with _failing_as(StaleEngineError):
-            models = {k: self._core.import_model(x, "CPU", config) for k, x in graphs.items()}
+            for stage, graph in graphs.items():
+                config = _config(graph.startswith(_FP32_MARK)) | {"NUM_STREAMS": str(streams)}
+                models[stage] = self._core.import_model(
+                    graph.removeprefix(_FP32_MARK), "CPU", config
+                )
         return OpenVinoEngine(models, max_batch, streams)

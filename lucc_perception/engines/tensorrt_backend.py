@@ -46,6 +46,11 @@ class Gpu:
         finally:
             self.cuda.Context.pop()
 
+    def event(self) -> Any:
+        """Return a CUDA event for which a thread sleeps; any other wait spins a core."""
+        flags = self.cuda.event_flags
+        return self.cuda.Event(flags.BLOCKING_SYNC | flags.DISABLE_TIMING)
+
 
 _first_use = threading.Lock()
 _gpu = cache(Gpu)
@@ -90,6 +95,7 @@ class TensorRtEngine(Engine):
         self._stream: Any = None
         self._device: Any = None
         self._batch = 0
+        self._queueing = threading.Lock()
         try:
             with gpu.current():
                 self._allocate(self._deserialise(graphs, outputs))
@@ -128,14 +134,19 @@ class TensorRtEngine(Engine):
         self._stream, self._device = cuda.Stream(), cuda.mem_alloc(plan.device_bytes)
         for _ in range(RUNS_IN_FLIGHT):
             host = cuda.pagelocked_empty(plan.host_bytes, np.uint8)
-            self._lanes.append(_Lane(host, cuda.Event(cuda.event_flags.DISABLE_TIMING)))
+            self._lanes.append(_Lane(host, self._gpu.event()))
         for engine, (context, _) in zip(self._engines, self._contexts, strict=True):
             for name in map(engine.get_tensor_name, range(engine.num_io_tensors)):
                 address = int(self._device) + plan.slots[name].offset
                 _require(context.set_tensor_address(name, address), f"bind {name}")
 
+    def _drain(self) -> None:
+        drained = self._gpu.event()
+        drained.record(self._stream)
+        drained.synchronize()
+
     def _set_batch(self, batch: int) -> None:
-        self._stream.synchronize()  # a context must not change under a run
+        self._drain()  # a context must not change under a run
         self._batch = 0  # until every context has taken it
         for context, names in self._contexts:
             for name in names:
@@ -144,6 +155,10 @@ class TensorRtEngine(Engine):
         self._batch = batch
 
     def _submit(self, inputs: Tensors, outputs: Sequence[str]) -> Collect:
+        with self._queueing:
+            return self._queue(inputs, outputs)
+
+    def _queue(self, inputs: Tensors, outputs: Sequence[str]) -> Collect:
         batch = len(next(iter(inputs.values())))
         plan, cuda, device = self._plan, self._gpu.cuda, int(self._device)
         self._lanes.rotate()
@@ -159,22 +174,28 @@ class TensorRtEngine(Engine):
             cuda.memcpy_htod_async(device + up.start, lane.host[up], self._stream)
             for context, _ in self._contexts:
                 _require(context.execute_async_v3(self._stream.handle), "run an engine")
-                self._end_stage(self._stream.synchronize)
+                self._end_stage(self._drain)
             cuda.memcpy_dtoh_async(lane.host[down], device + down.start, self._stream)
             lane.arrived.record(self._stream)
 
         @cache
-        def collect() -> dict[str, Array]:
+        def take_outputs() -> dict[str, Array]:
             with self._gpu.current():
                 lane.arrived.synchronize()
             return {name: plan.slots[name].view(lane.host, batch).copy() for name in outputs}
+
+        taking = threading.Lock()  # of this run alone, so that others start while it is awaited
+
+        def collect() -> dict[str, Array]:
+            with taking:
+                return take_outputs()
 
         lane.collect = collect
         return collect
 
     def close(self) -> None:
         """Free contexts before engines and engines before their runtime, as TensorRT needs."""
-        with self._gpu.current():
+        with self._queueing, self._gpu.current():
             while self._lanes:
                 lane = self._lanes.pop()
                 with suppress(self._gpu.cuda.Error):  # after a fault, every CUDA call fails
@@ -189,7 +210,7 @@ class TensorRtEngine(Engine):
 class TensorRtCompiler:
     """Compiles for the first GPU; `CUDA_VISIBLE_DEVICES` picks another."""
 
-    half, int8 = True, False
+    half, fp16, int8 = True, True, False
 
     def __init__(self) -> None:
         trt, _ = import_tensorrt()

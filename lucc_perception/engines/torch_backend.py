@@ -14,6 +14,13 @@ def torch_has_gpu() -> bool:
     return torch.cuda.is_available()
 
 
+def _sleep_until_done() -> None:
+    """Wait for the GPU without spinning a core, as a copy from it would."""
+    done = torch.cuda.Event(blocking=True)
+    done.record()
+    done.synchronize()
+
+
 class TorchEngine(ThreadedEngine):
     """Runs the modules themselves, on the `gpu` if torch finds one, and there `half` if asked."""
 
@@ -21,7 +28,7 @@ class TorchEngine(ThreadedEngine):
         super().__init__(model.stages, model.max_batch)
         gpu = gpu and torch_has_gpu()
         self._device, self._half = "cuda" if gpu else "cpu", half and gpu
-        self._wait = torch.cuda.synchronize if gpu else None
+        self._wait = _sleep_until_done if gpu else None
         self._stages = [stage.to(self._device) for stage in model.load()]
         hardware = torch.cuda.get_device_name() if gpu else "CPU"
         self.identity = f"PyTorch {torch.__version__}, {hardware}, {'f16' if self._half else 'f32'}"
@@ -32,6 +39,8 @@ class TorchEngine(ThreadedEngine):
             for stage in self._stages:
                 tensors = run_stages([stage], tensors)
                 self._end_stage(self._wait)
+        if self._wait:
+            self._wait()
         results = (tensors[name] for name in outputs)
         return {
             name: (x.float() if x.is_floating_point() else x).cpu().numpy()

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from lucc_perception.engines.loading import count_nvidia_gpus
+from lucc_perception.engines.nvidia_driver import count_nvidia_gpus
 
 _CORES_A_WORKER = 2  # one engine gains little from many more
 _SPAWN = multiprocessing.get_context("spawn")  # CUDA and OpenVINO do not survive a fork

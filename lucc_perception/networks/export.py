@@ -11,6 +11,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
+from lucc_perception.networks.attention import PlainAttention
 from lucc_perception.networks.stage import Stage
 
 OPSET = 18  # TensorRT 10.3 reads it, and it has LayerNormalization as one operator
@@ -25,7 +26,9 @@ class _AtPrecision(nn.Module):
         self.dtype = dtype
 
     def forward(self, inputs: list[Tensor]) -> list[Tensor]:
-        results = self.stage(*(x.to(self.dtype) if x.is_floating_point() else x for x in inputs))
+        inputs = [x.to(self.dtype) if x.is_floating_point() else x for x in inputs]
+        with PlainAttention():
+            results = self.stage(*inputs)
         return [x.float() if x.is_floating_point() else x for x in results]
 
 

@@ -64,4 +64,15 @@ def detector_model(settings: DetectorSettings) -> Model:
     fingerprint = repr((_identify(settings), classes, WORKING_SIZE, batch, graph_code("detector")))
     calibration = partial(calibration_streets, WORKING_SIZE) if is_default else None
     exports = settings.store.graphs
-    return Model(("detector",), fingerprint, OUTPUTS, load, probe, batch, calibration, exports)
+    # RT-DETR and D-FINE rank their queries by score, and rounding changes that order.
+    return Model(
+        ("detector",),
+        fingerprint,
+        OUTPUTS,
+        load,
+        probe,
+        batch,
+        calibration,
+        exports,
+        unordered=True,
+    )

@@ -16,7 +16,8 @@ from toy_model import SQUARES, Root, Sign, counts_right
 
 from lucc_perception.engines import loading, torch_backend
 from lucc_perception.engines.cache import EngineCache, machine_to_itself
-from lucc_perception.engines.loading import has_nvidia_gpu, load_compiled, load_model
+from lucc_perception.engines.loading import load_compiled, load_model
+from lucc_perception.engines.nvidia_driver import has_nvidia_gpu
 from lucc_perception.engines.openvino_backend import OpenVinoCompiler
 from lucc_perception.errors import EngineError
 

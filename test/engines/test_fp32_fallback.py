@@ -30,7 +30,9 @@ def builds(monkeypatch):
     halves = []
 
     class TakesFp16(OpenVinoCompiler):
-        half = True
+        def __init__(self):
+            super().__init__()
+            self.half = self.fp16 = True
 
         def compile(self, onnx, max_batch, half, calibration):
             halves.append(half)
@@ -89,3 +91,17 @@ def test_a_stage_that_fails_its_check_in_int8_is_built_without(model, monkeypatc
     loaded = load_model(replace(model, calibration=lambda: [model.probe()]), "openvino")
     assert counts_right(loaded.engine)
     assert calibrated == [True, False, False]
+
+
+def test_a_stage_that_fails_in_bfloat16_runs_in_fp32_also_from_the_cache(model):
+    class NeedsManyBits(Root):
+        def forward(self, x):
+            large = (x + 2**16) @ torch.eye(3)
+            return super().forward(large - 2**16)
+
+    if not OpenVinoCompiler().half:
+        pytest.skip("needs a processor with bfloat16")
+    for _ in range(2):
+        loaded = load_model(replace(model, load=lambda: [NeedsManyBits(), Sign()]), "openvino")
+        assert "the root engine runs in FP32" in loaded.warning
+        assert counts_right(loaded.engine)

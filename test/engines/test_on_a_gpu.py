@@ -48,6 +48,7 @@ def test_faiss_finds_on_the_gpu_what_it_finds_on_the_cpu(monkeypatch):
         pytest.skip("needs faiss-gpu")
     monkeypatch.setattr("faiss.get_num_gpus", lambda: 0)
     on_cpu = SearchIndex(256)
+    assert not on_cpu.on_gpu
     vectors = np.random.default_rng(0).normal(size=(5020, 256))
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     for rows in (range(5), range(5, 5000)):  # first fewer than are asked for

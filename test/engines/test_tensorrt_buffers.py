@@ -1,6 +1,8 @@
 """`TensorRtEngine`'s own logic against a double. This says nothing about TensorRT or CUDA."""
 
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import cache
 
@@ -57,6 +59,25 @@ def test_starting_waits_for_nothing_and_collecting_only_for_its_own_run(double):
     engine.close()
     engine.close()
     assert second.result()["rooted"][0].tolist() == [7, 8, 9]
+
+
+def test_a_run_starts_while_another_thread_waits_for_the_gpu(double, monkeypatch):
+    is_waiting, may_end, wait = threading.Event(), threading.Event(), double.cuda.wait
+
+    def slow_wait(until):
+        is_waiting.set()
+        assert may_end.wait(20)
+        wait(until)
+
+    with closing(chain()) as engine, ThreadPoolExecutor(1) as pool:
+        first = engine.start({"x": SQUARES[:2]}, ["rooted"])
+        monkeypatch.setattr(double.cuda, "wait", slow_wait)
+        waiting = pool.submit(first.result)
+        assert is_waiting.wait(20)
+        second = engine.start({"x": SQUARES[2:4]}, ["rooted"])
+        may_end.set()
+        assert waiting.result()["rooted"][0].tolist() == [1, 2, 3]
+        assert second.result()["rooted"][0].tolist() == [7, 8, 9]
 
 
 def test_nan_belongs_to_the_run_that_had_it(double):

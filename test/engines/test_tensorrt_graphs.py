@@ -15,6 +15,18 @@ from lucc_perception.errors import EngineError
 pytestmark = pytest.mark.slow
 pytest.importorskip("tensorrt_rtx")
 MODELS = chosen_models(ModelSettings())
+TRANSFORMERS = {"segmentation": 12, "keypoints": 13, "detector": 18}  # layers of attention
+
+
+def attention_layers(nodes):
+    """Yield the operators that make each attention's keys, and those that read its softmax."""
+    makers = {output: node for node in nodes for output in node.output}
+    for softmax in (node for node in nodes if node.op_type == "Softmax"):
+        logits = makers[softmax.input[0]]
+        product = makers[logits.input[0]] if logits.op_type == "Add" else logits  # past a mask
+        if product.op_type == "MatMul" and product.input[1] in makers:
+            readers = [node.op_type for node in nodes if softmax.output[0] in node.input]
+            yield makers[product.input[1]].op_type, *readers
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -26,6 +38,8 @@ def test_half_precision_graphs_compile_and_mean_the_same(name, exact_reader):
         assert len(build_engine(graph, model.max_batch)) > len(graph) / 3
         nodes = onnx.load_from_string(graph).graph.node
         assert {node.op_type for node in nodes if "image" in node.input} <= {"Cast"}
+        if stage in TRANSFORMERS:  # in the only form that TensorRT before 10.8 fuses
+            assert list(attention_layers(nodes)) == [("Transpose", "MatMul")] * TRANSFORMERS[stage]
         # TensorRT cannot run here, but another runtime can tell whether the graph is right.
         compiled = {stage: exact_reader.compile(graph, model.max_batch)}
         with closing(exact_reader.load(compiled, outputs, model.max_batch)) as engine:

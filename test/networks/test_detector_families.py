@@ -1,4 +1,4 @@
-"""Other detectors of the DETR family, with random weights: they export and compile."""
+"""Other detectors of the DETR family, with random weights: their engines build."""
 
 from contextlib import closing
 
@@ -7,6 +7,8 @@ import torch
 import transformers
 from footage import street
 
+from lucc_perception.engines.building import TOLERANCE, deviation, in_order_of
+from lucc_perception.engines.loading import load_model
 from lucc_perception.engines.tensorrt_builder import build_engine
 from lucc_perception.errors import LuccError
 from lucc_perception.networks.export import export_onnx
@@ -32,14 +34,23 @@ def d_fine():
     )
 
 
+def random_detector(folder, configure, lively=False):
+    """As transformers initialises it, all queries nearly tie. A `lively` one tells them apart."""
+    torch.manual_seed(0)
+    network = transformers.AutoModelForObjectDetection.from_config(configure())
+    for layer in network.modules() if lively else ():
+        if isinstance(layer, torch.nn.Linear | torch.nn.Conv2d):
+            layer.reset_parameters()
+    network.save_pretrained(folder)
+    transformers.RTDetrImageProcessor().save_pretrained(folder)
+    return DetectorSettings(detector=str(folder), backend="openvino")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("configure", [rt_detr, d_fine])
 def test_exports_and_compiles(tmp_path, exact_reader, configure):
     pytest.importorskip("tensorrt_rtx")
-    torch.manual_seed(0)
-    transformers.AutoModelForObjectDetection.from_config(configure()).save_pretrained(tmp_path)
-    transformers.RTDetrImageProcessor().save_pretrained(tmp_path)
-    model = detector_model(DetectorSettings(detector=str(tmp_path)))
+    model = detector_model(random_detector(tmp_path, configure))
     (stage,) = model.load()
     image = street(WORKING_SIZE)[None]
     reference = run_stages([stage], {"image": torch.tensor(image)})
@@ -57,3 +68,17 @@ def test_exports_and_compiles(tmp_path, exact_reader, configure):
                 detector=str(tmp_path), vehicle_classes=("car", "truk"), backend="torch"
             )
         )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("configure", "lively"), [(rt_detr, False), (d_fine, True)])
+def test_an_engine_is_built_and_finds_what_torch_does(tmp_path, monkeypatch, configure, lively):
+    monkeypatch.setenv("LUCC_CACHE", str(tmp_path / "cache"))
+    model = detector_model(random_detector(tmp_path, configure, lively))
+    found = {}
+    for backend in ("torch", "openvino"):
+        with closing(load_model(model, backend).engine) as engine:
+            found[backend] = engine.run(model.probe(), model.outputs)
+    for name, values in in_order_of(found["torch"], found["openvino"]).items():
+        assert deviation(values, found["torch"][name]) < TOLERANCE, name
+    assert model.unordered

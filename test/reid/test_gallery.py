@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 from lucc_perception.errors import LuccError
 from lucc_perception.frames.images import write_image
 from lucc_perception.reid.embedder import Embedder
+from lucc_perception.reid.gallery import search_index
 from lucc_perception.reid.gallery.search_index import SearchIndex
 from lucc_perception.reid.gallery.store import open_gallery, read_gallery
 from lucc_perception.reid.pipeline import ReidPipeline
@@ -94,6 +95,15 @@ def test_an_empty_gallery_starts_without_faiss(monkeypatch):
     monkeypatch.setitem(sys.modules, "faiss", None)
     with writing(None) as gallery:
         assert gallery.candidates([View(unit(np.random.default_rng(0))[0], 0, 1)]) == []
+
+
+@pytest.mark.parametrize("capability", [(0, 0), (6, 1)])
+def test_faiss_is_not_asked_about_a_gpu_on_which_it_would_abort(monkeypatch, capability):
+    monkeypatch.setattr(search_index, "compute_capability", lambda: capability)
+    monkeypatch.setattr("faiss.get_num_gpus", lambda: pytest.fail("this can abort"))
+    index = SearchIndex(2)
+    index.add(np.array([5, 6]), np.eye(2))
+    assert (index.on_gpu, index.nearest(np.eye(2)[1:], 1)) == (False, [6])
 
 
 @pytest.mark.gpu

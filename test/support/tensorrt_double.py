@@ -21,7 +21,7 @@ class DoubleCuda:
     """Stands for `pycuda.driver`."""
 
     Error = RuntimeError
-    event_flags = SimpleNamespace(DISABLE_TIMING=2)
+    event_flags = SimpleNamespace(BLOCKING_SYNC=1, DISABLE_TIMING=2)
 
     def __init__(self):
         self.depth, self.context_objects, self.queue = 0, 0, deque()
@@ -57,9 +57,11 @@ class DoubleCuda:
         )
 
     def Stream(self):  # noqa: N802
-        return SimpleNamespace(handle=1, synchronize=self.wait)
+        return SimpleNamespace(handle=1)  # to wait for a stream would spin
 
     def Event(self, flags):  # noqa: N802
+        assert flags & self.event_flags.BLOCKING_SYNC, "a wait for this event would spin"
+
         def mark():
             pass
 

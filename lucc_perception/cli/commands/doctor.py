@@ -12,13 +12,16 @@ from pathlib import Path
 from lucc_perception.cli.models import ModelSettings, chosen_models, describe_engines
 from lucc_perception.cli.options import Commands, add_settings, read_settings
 from lucc_perception.engines.exported_graphs import find_export
-from lucc_perception.engines.loading import COMPILERS, has_nvidia_gpu
+from lucc_perception.engines.loading import COMPILERS
+from lucc_perception.engines.nvidia_driver import has_nvidia_gpu
 from lucc_perception.errors import LuccError, first_line
-from lucc_perception.evaluation.tracks import import_trackers
+from lucc_perception.reid.gallery.search_index import SearchIndex
 from lucc_perception.ros.environment import (
     PACKAGE,
     PROFILE_VARIABLES,
     config_folder,
+    middleware,
+    profile_variable,
     transport_problem,
 )
 
@@ -53,7 +56,7 @@ def _gpu() -> str:
 
 def _faiss() -> str:
     faiss = importlib.import_module("faiss")
-    return f"{faiss.__version__}, searching on the {'GPU' if faiss.get_num_gpus() else 'CPU'}"
+    return f"{faiss.__version__}, searching on the {'GPU' if SearchIndex(1).on_gpu else 'CPU'}"
 
 
 def _output(*command: str) -> str:
@@ -70,9 +73,10 @@ def _launch() -> str:
     if not shutil.which("ros2"):
         raise LuccError("there is no ros2 on PATH")
     prefix = _output("ros2", "pkg", "prefix", PACKAGE)
-    _output("ros2", "launch", PACKAGE, "perception.launch.py", "--show-args")
+    # The whole launch, with `true` in the place of each node.
+    _output("ros2", "launch", "--launch-prefix=true", PACKAGE, "perception.launch.py")
     _output(f"{prefix}/bin/lucc", "play", "--help")
-    return f"{shutil.which('ros2')} loads the launch files of {prefix}"
+    return f"{shutil.which('ros2')} runs the launch files of {prefix}"
 
 
 def _transport() -> str:
@@ -82,7 +86,7 @@ def _transport() -> str:
 
 
 def _driver_profile() -> str:
-    for name in PROFILE_VARIABLES:
+    for name in (profile_variable(os.environ), PROFILE_VARIABLES[0]):  # ROS still reads the old one
         if file := os.environ.get(name):
             if "segment_size" not in Path(file).read_text():
                 raise LuccError(f"{file} leaves shared memory at its small default")
@@ -107,9 +111,9 @@ def _checks(settings: ModelSettings) -> Iterator[Check]:
         _launch,
         "see docs/install.md",
     )
-    yield "DDS", False, _transport, "see docs/launch.md, under Large frames"
-    if "fastrtps" in (os.environ.get("RMW_IMPLEMENTATION") or "fastrtps"):
-        export = f"export {PROFILE_VARIABLES[0]}={config_folder() / 'fastdds.xml'}"
+    yield "Middleware", False, _transport, "see docs/launch.md, under Large frames"
+    if middleware(os.environ) == "fastrtps":
+        export = f"export {profile_variable(os.environ)}={config_folder() / 'fastdds.xml'}"
         yield "DDS profile", False, _driver_profile, f"for the driver, {export}"
     yield "GPU", False, _gpu, "install the NVIDIA driver, or go on with the CPU"
     if has_nvidia_gpu():
@@ -127,7 +131,6 @@ def _checks(settings: ModelSettings) -> Iterator[Check]:
         "scripts/setup, or --weights with an export",
     )
     yield "FAISS", True, _faiss, "pip install faiss-cpu"
-    yield "Scoring tracks", False, lambda: import_trackers().__name__, "see docs/install.md"
     stages = ("dissimilarity", "cohort")
     yield (
         "Weights",

@@ -1,5 +1,6 @@
 """Nearest-neighbour search with FAISS: exact among the latest vectors, approximate beyond."""
 
+import logging
 import math
 from functools import cached_property
 from typing import Any
@@ -7,7 +8,12 @@ from typing import Any
 import numpy as np
 
 from lucc_perception.arrays import Array
+from lucc_perception.engines.nvidia_driver import compute_capability
+from lucc_perception.errors import first_line
 
+logger = logging.getLogger(__name__)
+
+_OLDEST_GPU = (7, 0)  # the least compute capability for which faiss-gpu has kernels
 _GPU_SCRATCH_BYTES = 64 * 2**20
 _DIMENSIONS = 64  # principal components that the approximate index keeps
 _LISTS_PER_ROOT, _SAMPLES_PER_LIST, _ITERATIONS = 1, 40, 8
@@ -21,8 +27,24 @@ def _faiss() -> Any:
     return faiss
 
 
+def _moved_to_gpu(index: Any) -> Any:
+    """Return an index on the GPU, or as it is where FAISS cannot use one."""
+    faiss = _faiss()
+    # The driver is asked first: a CUDA call that fails inside FAISS aborts the process.
+    if compute_capability() < _OLDEST_GPU or not faiss.get_num_gpus():
+        return index
+    resources = faiss.StandardGpuResources()
+    resources.setTempMemory(_GPU_SCRATCH_BYTES)
+    resources.setPinnedMemory(0)  # it serves only batches of queries far larger than ours
+    try:
+        return faiss.index_cpu_to_gpu(resources, 0, index)  # which keeps the resources alive
+    except RuntimeError as error:  # such as a GPU whose memory is taken
+        logger.warning("FAISS searches on the CPU: %s", first_line(error))
+        return index
+
+
 class SearchIndex:
-    """Exact, on a GPU if the installed build finds one.
+    """Exact, on a GPU if the installed build can use one.
 
     Append-only, with the keys kept beside it: that is all a flat GPU index allows. FAISS is loaded
     with the first vector.
@@ -31,20 +53,14 @@ class SearchIndex:
     def __init__(self, width: int) -> None:
         self._width, self._keys, self._length = width, np.empty(0, np.int64), 0
 
-    @cached_property
+    @property
     def on_gpu(self) -> bool:
         """Tell where it searches."""
-        return bool(_faiss().get_num_gpus())
+        return not isinstance(self._index, _faiss().IndexFlat)
 
     @cached_property
     def _index(self) -> Any:
-        faiss = _faiss()
-        index = faiss.IndexFlatIP(self._width)
-        if not self.on_gpu:
-            return index
-        self._resources = faiss.StandardGpuResources()
-        self._resources.setTempMemory(_GPU_SCRATCH_BYTES)
-        return faiss.index_cpu_to_gpu(self._resources, 0, index)
+        return _moved_to_gpu(_faiss().IndexFlatIP(self._width))
 
     def __len__(self) -> int:
         return self._length
