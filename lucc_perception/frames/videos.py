@@ -203,20 +203,20 @@ class VideoWriter:
 
     def write(self, image: Array, stamp_ns: int) -> None:
         """Append a BGR image. After a stamp that stalls or jumps, time goes on evenly."""
-        stream, stamp_ms = self._stream, round(stamp_ns / 1e6)
+        codec, stamp_ms = self._stream.codec_context, round(stamp_ns / 1e6)
         if self._stamp_ms is None:
             # H.264 in 4:2:0, which every player takes, needs even sides.
             size = size_of(shrink(image, self._LONGEST_SIDE))
-            stream.width, stream.height = (extent + extent % 2 for extent in size)
+            codec.width, codec.height = (extent + extent % 2 for extent in size)
         else:
             pause = stamp_ms - self._stamp_ms
             self._ticks += pause if 0 < pause <= self._LONGEST_PAUSE else 1000 // DEFAULT_RATE
         self._stamp_ms = stamp_ms
-        if size_of(image) != (stream.width, stream.height):
-            image = resize_image(image, (stream.width, stream.height))
+        if size_of(image) != (codec.width, codec.height):
+            image = resize_image(image, (codec.width, codec.height))
         picture = av.VideoFrame.from_ndarray(image, format="bgr24")
         picture.pts, picture.time_base = self._ticks, self._TICK
-        self._container.mux(stream.encode(picture))
+        self._container.mux(self._stream.encode(picture))
 
     def flush(self) -> None:
         """Write what the encoder still holds."""

@@ -15,8 +15,8 @@ from rendered_drive import BOX, SIZE, RenderedDrive
 
 from lucc_perception.anomaly.pipeline import AnomalyPipeline
 from lucc_perception.anomaly.settings import AnomalySettings
+from lucc_perception.evaluation.hidden_obstacles import hide_obstacle
 from lucc_perception.frames.frame import Frame
-from lucc_perception.frames.images import read_image
 from lucc_perception.frames.sources import open_sources
 from lucc_perception.geometry.turning import turn_image, turned_size
 from lucc_perception.model_store import SHIPPED_WEIGHTS
@@ -75,11 +75,15 @@ def test_a_panorama_keeps_its_obstacle(pipeline, dash):
     assert wide.mask[:, 1980:2780][single.mask > 0].mean() > 128
 
 
-@pytest.mark.parametrize("name", ["mud", "unlit_road", "water_drop"])
-def test_a_hidden_road_is_unknown(pipeline, shared_data, name):
-    result = pipeline.process(read_image(shared_data.parent / f"cases/{name}.jpg"))
-    height, width = result.free.shape
-    assert not result.free[round(0.55 * height) : round(0.85 * height), width // 2].any()
+@pytest.mark.parametrize("kind", ["mud", "darkness", "drop"])
+def test_a_hidden_road_is_unknown(pipeline, shared_data, kind):
+    image = next(iter(open_sources([shared_data / "clips/highway.mp4"])[0])).image
+    height, width = image.shape[:2]
+    ahead = np.zeros((height, width), bool)
+    ahead[round(0.55 * height) : round(0.85 * height), width // 3 : 2 * width // 3] = True
+    assert pipeline.process(image).free[ahead].any()
+    result = pipeline.process(hide_obstacle(image, ahead, kind, np.random.default_rng(0)))
+    assert not result.free[ahead].any()
     assert result.is_mostly_unseen
 
 

@@ -155,7 +155,9 @@ def test_cars_are_found_from_straight_above(shared_data):
 
 @pytest.mark.slow
 def test_a_vehicle_that_comes_from_where_another_vanished_is_another(shared_data, lucc, tmp_path):
-    video = shared_data.parent / "cases/hand_over.mp4"
+    shown = (*range(66, 80, 2), *range(238, 258, 2))  # a coupe, cut to an SUV in the same place
+    clip = islice(open_sources([shared_data / "clips/roadside.mp4"])[0], shown[-1] + 1)
+    video = make_video(tmp_path / "hand_over.mp4", [x.image for x in clip if x.index in shown], 12)
     assert lucc("reid", video, "--no-video", "--out", tmp_path)[0] == 0
     rows = np.loadtxt(tmp_path / "hand_over.txt", delimiter=",")
     coupe, suv = (max(rows[rows[:, 0] == frame], key=lambda row: row[4])[1] for frame in (3, 16))

@@ -101,7 +101,7 @@ def companion(path: Path, suffix: str) -> Path:
 def _connect(path: Path | None, options: str) -> sqlite3.Connection:
     address = f"{path.absolute().as_uri()}?{options}" if path else ":memory:"
     # A node closes its gallery on the thread that opened it, but a library user need not.
-    database = sqlite3.connect(address, BUSY_SECONDS, uri=True, check_same_thread=False)
+    database = sqlite3.connect(address, timeout=BUSY_SECONDS, uri=True, check_same_thread=False)
     if "unix-none" in options:  # keeps the log's index in memory, in place of a `-shm` file
         database.execute("PRAGMA locking_mode = EXCLUSIVE")
     database.execute("PRAGMA temp_store = MEMORY")
