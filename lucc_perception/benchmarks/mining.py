@@ -31,7 +31,7 @@ def _record(path: Path, images: Sequence[Array], size: Size, frames: int) -> Pat
     with av.open(str(path), "w") as file:
         options = {"preset": "superfast", "x264-params": f"keyint={_RATE}:scenecut=0:bframes=0"}
         stream = file.add_stream("h264", _RATE, options)
-        stream.width, stream.height = width, height
+        stream.codec_context.width, stream.codec_context.height = width, height
         for image, left in itertools.islice(views, frames):
             view = np.ascontiguousarray(image[:, left : left + width])
             file.mux(stream.encode(av.VideoFrame.from_ndarray(view, format="bgr24")))

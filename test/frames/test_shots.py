@@ -29,7 +29,7 @@ from lucc_perception.frames.sources import open_sources
 def encode(path, parameters, count=150):
     with av.open(str(path), "w") as file:
         stream = file.add_stream("libx264", 10, {"x264-params": f"scenecut=0:qp=20:{parameters}"})
-        stream.width = stream.height = 64
+        stream.codec_context.width = stream.codec_context.height = 64
         for number in range(count):
             picture = av.VideoFrame.from_ndarray(numbered(number), format="bgr24")
             picture.pts, picture.time_base = number, Fraction(1, 10)
