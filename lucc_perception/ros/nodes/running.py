@@ -15,6 +15,7 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.lifecycle import TransitionCallbackReturn
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
+from tqdm import tqdm
 
 from lucc_perception.errors import LuccError
 from lucc_perception.ros.environment import tuned_for_large_frames
@@ -78,6 +79,8 @@ def run_node(
     `save` closes the node's files, and is waited for. A camera rig gets only a moment to stop.
     """
     node, status = None, 0
+    # A download's progress bar would make a named semaphore, which `os._exit` leaves behind.
+    tqdm.set_lock(threading.RLock())
     try:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, _interrupt)
