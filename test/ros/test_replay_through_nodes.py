@@ -1,7 +1,9 @@
 """Both nodes with `lucc play` and calibrations, over real DDS."""
 
 import json
+import os
 import shutil
+import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -204,7 +206,10 @@ def test_a_signal_during_an_engine_build_ends_the_node_cleanly(peer, tmp_path, m
     monkeypatch.setenv("LUCC_CACHE", str(tmp_path / "cache"))
     with NodeProcess("anomaly_node", tmp_path / "log", backend="openvino") as node:
         peer.until(lambda: "building" in node.log.read_text())
-        assert node.stop() == 0
+        # Linux may hand a process's signal to any thread; this asks for one that is not the first.
+        threads = {int(path.name) for path in Path(f"/proc/{node.process.pid}/task").iterdir()}
+        os.kill(min(threads - {node.process.pid}), signal.SIGINT)
+        assert node.process.wait(10) == 0
     assert "Traceback" not in node.log.read_text()
     assert not list(tmp_path.rglob("*.engine"))
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping
+from concurrent import futures
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cache
@@ -25,6 +26,7 @@ Taken = list[tuple[LiveCamera, Waiting]]
 Finish = Callable[[], tuple[dict[LiveCamera, Answer], float]]  # with the seconds of each
 
 _BACKLOG_SECONDS = 0.5  # a frame that has waited longer would only hold up the newest
+_WAKE_SECONDS = 0.2
 
 
 class CameraRig:
@@ -47,7 +49,11 @@ class CameraRig:
             for alias in (topic, name)
         }
         self._worker = ThreadPoolExecutor(1, "job")
-        self._job = self._worker.submit(open_job, settings(), names, transforms).result()
+        opening = self._worker.submit(open_job, settings(), names, transforms)
+        # A signal that Linux hands to another thread is handled only when this one wakes.
+        while not futures.wait([opening], _WAKE_SECONDS).done:
+            pass
+        self._job = opening.result()
         self.cameras = [LiveCamera(node, topic, self._job, transforms) for topic in topics]
         self._mailbox: Mailbox[LiveCamera, Waiting] = Mailbox()
         self._serving: Future[None] | None = None
