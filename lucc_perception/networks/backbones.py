@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from lucc_perception.errors import LuccError, first_line
 from lucc_perception.model_store import REVISIONS
-from lucc_perception.networks.hub import silence_hub
+from lucc_perception.networks.hub import configure_hub
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
@@ -20,7 +20,7 @@ PATCH = 14  # the side of the transformer's patches, in pixels
 
 def load_pretrained(source: str, **options: Any) -> Any:
     """Load a frozen timm model by Hugging Face name or from a folder."""
-    silence_hub()
+    configure_hub()
     # timm warns of the classifier that we drop on purpose.
     logging.getLogger("timm").setLevel(logging.ERROR)
     hub = f"hf-hub:{source}@{REVISIONS[source]}" if source in REVISIONS else f"hf-hub:{source}"

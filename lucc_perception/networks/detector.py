@@ -12,7 +12,7 @@ from transformers.utils import logging as transformers_logging
 from lucc_perception.errors import LuccError, first_line
 from lucc_perception.model_store import REVISIONS
 from lucc_perception.networks.backbones import Normalise
-from lucc_perception.networks.hub import silence_hub
+from lucc_perception.networks.hub import configure_hub
 from lucc_perception.networks.layers import health
 from lucc_perception.networks.stage import Stage
 
@@ -40,7 +40,7 @@ class Detector(Stage):
 
     def __init__(self, source: str, classes: Sequence[str], optional: Sequence[str] = ()) -> None:
         super().__init__()
-        silence_hub()
+        configure_hub()
         transformers_logging.set_verbosity_error()
         transformers_logging.disable_progress_bar()
         pinned = {"revision": REVISIONS.get(source, "main")}

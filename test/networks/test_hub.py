@@ -26,6 +26,7 @@ def test_only_the_models_files_are_asked_for_and_nothing_is_reported(tmp_path, l
     with HTTPServer(("127.0.0.1", 0), Hub) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         own = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": str(tmp_path)}
+        own["HF_HUB_ETAG_TIMEOUT"] = "1500000000"  # as behind some mirrors; it must still connect
         kept = {name: x for name, x in os.environ.items() if not name.startswith("HF_")}
         code = f"import timm; from lucc_perception.networks import backbones, detector; {load}"
         done = subprocess.run(
