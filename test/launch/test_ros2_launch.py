@@ -135,7 +135,8 @@ def test_every_parameter_on_the_launch_line_reaches_its_node(peer, tmp_path, job
     with ours(tmp_path, job, **wanted, **{"launch-prefix": f"sh {shows}"}) as launch:
         peer.until(launch.ended)
     given = yaml.safe_load("\n".join(re.findall(r"^\[\w+-1\] (.*)", launch.log, re.MULTILINE)))
-    assert repr(given[f"/{job}_node"]["ros__parameters"]) == repr(wanted)
+    # As text, 1, 1.0 and True differ, as they do to ROS.
+    assert yaml.safe_dump(given[f"/{job}_node"]["ros__parameters"]) == yaml.safe_dump(wanted)
 
 
 def test_our_arguments_leave_the_defaults_of_a_later_include_alone(peer, tmp_path):
