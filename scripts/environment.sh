@@ -4,21 +4,28 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 venv=$root/.venv
 backup=$root/.venv.before
+scratch=$root/.venv.scratch # so that the backup is whole or absent
 
 can_import() { "$1" -c "import $2" 2>/dev/null; }
 
 # Prints the interpreter behind a Python, which may be a venv's.
 real_python() { "$1" -c 'import os, sys; print(os.path.realpath(sys.executable))'; }
 
-# Sets `python` to the version in .python-version.
+# Sets `python` to PYTHON, or else to the version in .python-version.
 find_own_python() {
   local candidate version
   version=$(tr -d '[:space:]' <"$root/.python-version") || return
+  if [ -n "${PYTHON:-}" ]; then
+    local check="import sys; print((3, 10) <= sys.version_info[:2] <= (${version/./, }))"
+    [ "$("$PYTHON" -c "$check" 2>/dev/null)" = True ] && python=$(real_python "$PYTHON") && return
+    echo "PYTHON is $PYTHON, which is no Python from 3.10 to $version." >&2
+    return 1
+  fi
   # A version manager's shim may come first on PATH, and not run.
   while read -r candidate; do
     python=$(real_python "$candidate" 2>/dev/null) && return
   done < <(PATH=$PATH:${HOME:-}/.local/bin type -ap "python$version")
-  echo "There is no python$version on PATH: get it with 'uv python install $version' or 'apt install python$version-venv', or set PYTHON." >&2
+  echo "There is no python$version on PATH: get it with 'uv python install $version', or set PYTHON to one from 3.10 to $version." >&2
   return 1
 }
 
@@ -34,8 +41,9 @@ find_ros_python() {
 
 # Sets `python`, and `ros` to the sourced distribution or to nothing.
 choose_python() {
-  local setup
-  setup=/opt/ros/$(cat "$venv/ros-distro" 2>/dev/null || true)/setup.bash
+  local made_with setup
+  made_with=$(cat "$venv/ros-distro" 2>/dev/null || true)
+  setup=/opt/ros/$made_with/setup.bash
   # A shell that merely forgot to source ROS should not cost the venv.
   if [ -z "${ROS_DISTRO:-}" ] && [ -f "$setup" ]; then
     local options=$-
@@ -47,8 +55,9 @@ choose_python() {
   ros=${ROS_DISTRO:-}
   if [ -n "$ros" ]; then
     find_ros_python
-  elif [ -n "${PYTHON:-}" ]; then
-    python=$(real_python "$PYTHON")
+  elif [ -n "$made_with" ]; then
+    echo "$venv was made with ROS 2 $made_with: source that first, or delete the folder." >&2
+    return 1
   else
     find_own_python
   fi
@@ -137,6 +146,7 @@ install_source() {
 write_note() { rm -f "$venv/$1" && echo "$2" >"$venv/$1"; }
 
 restore_backup() {
+  rm -rf "$scratch"
   if [ -e "$backup" ]; then
     rm -rf "$venv" && mv "$backup" "$venv" && echo "$venv is as it was before the step that failed." >&2
   fi
@@ -144,10 +154,9 @@ restore_backup() {
 
 # Runs a command that changes .venv, and undoes it if it fails or is interrupted.
 all_or_nothing() (
-  local scratch=$root/.venv.scratch # so that the backup is whole or absent
   if [ ! -e "$venv" ]; then "$@"; exit; fi
-  rm -rf "$scratch" && cp -al "$venv" "$scratch" && mv "$scratch" "$backup" || exit
-  trap restore_backup EXIT
+  trap 'trap "" INT TERM HUP; restore_backup' EXIT # Ctrl-C is often pressed twice
+  cp -al "$venv" "$scratch" && mv "$scratch" "$backup" || exit
   "$@" && mv "$backup" "$scratch" && rm -rf "$scratch"
 )
 

@@ -22,6 +22,7 @@ TOOLS = (
     "grep",
     "mv",
     "rm",
+    "sed",
     "sort",
     "tr",
     "uname",
@@ -36,6 +37,7 @@ class Machine:
         self.folder, self.clone = folder, folder / "a clone"
         self.venv = self.clone / ".venv"
         shutil.copytree(ROOT / "scripts", self.clone / "scripts")
+        shutil.copy(ROOT / ".python-version", self.clone)
         for name in ("lucc_perception", "launch", "config", "../bin", "../site/pip"):
             (self.clone / name).mkdir(parents=True)
         for name in ("setup.py", "package.xml", "../site/pip/__init__.py"):
@@ -52,10 +54,14 @@ class Machine:
 
     def source_ros(self):
         (self.folder / "site/rclpy.py").touch()
-        return {"ROS_DISTRO": "jazzy"}
+        return {"ROS_DISTRO": "unknown"}  # none that /opt/ros may hold
 
     def prepare(self, extras="openvino", **variables):
-        """Call it as the manual of 0.2.0 does, without `set -e`. Return what pip installed."""
+        """Call it as the manual of 0.2.0 does, without `set -e`."""
+        return self.run("-c", f"source scripts/environment.sh && prepare {extras}", **variables)
+
+    def run(self, *arguments, **variables):
+        """Run bash, and return what pip installed."""
         (log := self.folder / "pip.log").write_text("")
         environment = {
             "PATH": self.folder / "bin",
@@ -66,7 +72,7 @@ class Machine:
             "PIP_LOG": log,
         }
         self.last = subprocess.run(
-            [shutil.which("bash"), "-c", f"source scripts/environment.sh && prepare {extras}"],
+            [shutil.which("bash"), *arguments],
             cwd=self.clone,
             env=environment | variables,
             capture_output=True,
@@ -127,6 +133,37 @@ def test_a_set_up_that_fails_leaves_the_venv_as_it_was(machine, remade, end):
 
 
 @pytest.mark.slow
+def test_a_second_ctrl_c_does_not_stop_the_undoing(machine):
+    machine.prepare()
+    before = machine.contents()
+    (machine.clone / "setup.py").write_text("# a later release")
+    (machine.folder / "bin/rm").unlink()
+    machine.add(
+        "rm", f'; [ "$2" = "{machine.venv}" ] && kill -INT 0; exec {shutil.which("rm")} "$@"'
+    )
+    machine.prepare(PIP_FAILS="--force-reinstall", PIP_SIGNAL="SIGINT")
+    assert machine.contents() == before
+
+
+@pytest.mark.parametrize("python", ["missing", shutil.which("true"), sys.executable])
+def test_a_python_that_cannot_work_is_refused_at_once(machine, python):
+    (machine.clone / ".python-version").write_text("3.9")  # so this one is too new
+    assert not machine.prepare(PYTHON=python)
+    assert machine.last.stderr == f"PYTHON is {python}, which is no Python from 3.10 to 3.9.\n"
+    assert (machine.last.returncode, machine.venv.exists()) == (1, False)
+
+
+@pytest.mark.slow
+def test_extras_are_checked_and_taken_as_they_are_typed(machine):
+    shutil.copy(ROOT / "setup.py", machine.clone)
+    for wrong in ("metrcs", "--help", "openvino,tensor"):
+        assert not machine.run("scripts/setup", wrong)
+        assert "tensorrt-runtime, openvino, openvino-runtime" in machine.last.stderr
+        assert machine.last.returncode == 2
+    assert "[dev,train,cluster]" in machine.run("scripts/setup", "dev, train", "cluster")
+
+
+@pytest.mark.slow
 def test_the_python_of_the_version_file_is_found_or_named(machine):
     (machine.clone / ".python-version").write_text("3.99\r\n")
     machine.add("python3", "another version")
@@ -156,6 +193,9 @@ def test_the_venv_is_made_anew_for_another_ros_python_or_folder(machine):
     assert is_remade(**ros)
     assert "include-system-site-packages = true" in (machine.venv / "pyvenv.cfg").read_text()
     assert not is_remade(**ros, PYTHON=machine.venv / "bin/python")  # once it is activated
+    assert not is_remade()  # the shell may only have forgotten to source it
+    assert "made with ROS 2 unknown" in machine.last.stderr
+    (machine.venv / "ros-distro").unlink()
     assert is_remade()
     assert is_remade(
         PYTHON=shutil.copy(os.path.realpath(sys.executable), machine.folder),
