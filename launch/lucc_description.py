@@ -10,7 +10,7 @@ import subprocess
 import tempfile
 from collections.abc import Collection, Mapping, Sequence
 from difflib import get_close_matches
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from ament_index_python.packages import (
@@ -70,9 +70,14 @@ def _has_cameras(jobs: Jobs) -> bool:
     return any("cameras" in parameters for parameters in jobs.values())
 
 
+def _describe(parameter: Mapping[str, Any]) -> str:
+    choices = f" One of {', '.join(parameter['choices'])}." if parameter["choices"] else ""
+    return f"{parameter['help']}{choices} The node's default: {json.dumps(parameter['default'])}"
+
+
 def _arguments(jobs: Jobs) -> dict[str, tuple[str, str]]:
     """Return each argument's default and description. An empty one leaves the file's value."""
-    overrides = {name: ("", x["help"]) for one in jobs.values() for name, x in one.items()}
+    overrides = {name: ("", _describe(x)) for one in jobs.values() for name, x in one.items()}
     return overrides | OTHERS | (WITH_CAMERAS if _has_cameras(jobs) else {})
 
 
@@ -81,6 +86,13 @@ def _name_misspellings(given: Mapping[str, str], known: Collection[str]) -> None
     for name in given.keys() - set(known):
         for meant in get_close_matches(name, known, n=1, cutoff=0.85):
             logger.warning(f"there is no argument {name}; did you mean {meant}?")
+
+
+def _name_unrecorded(cameras: Sequence[str], namespace: str, recorded: Collection[str]) -> None:
+    """Only warn: another node may make such a camera from the replay."""
+    for camera in cameras:
+        if recorded and str(PurePosixPath(namespace, camera)) not in recorded:
+            logger.warning(f"the replay has no camera {camera}, only {', '.join(recorded)}")
 
 
 def _namespace(given: Mapping[str, str]) -> str:
@@ -165,6 +177,7 @@ def _plan(supervisor: Supervisor, given: Mapping[str, str], jobs: Jobs) -> None:
             {x: _typed(given, x, parameters[x]["default"]) for x in parameters if given[x]}
         )
         cameras[job] = file.cameras() if "cameras" in parameters else []
+        _name_unrecorded(cameras[job], namespace, recorded)
         if cameras[job] and not file.items("camera_heights") and not file.items("camera_pitches"):
             file.override(_poses(cameras[job], recorded))
         file.override(clock)

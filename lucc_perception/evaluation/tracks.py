@@ -23,7 +23,7 @@ def _import_trackers() -> Any:
     except ModuleNotFoundError as error:
         raise LuccError(
             f"scoring tracks needs {error.name}: run `scripts/setup metrics`, "
-            "or see docs/install.md for pip"
+            "or install the extra `metrics` and then `pip install --no-deps trackers`"
         ) from error
 
 

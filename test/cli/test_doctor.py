@@ -1,4 +1,8 @@
+import os
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +14,21 @@ def test_a_fault_is_named_with_its_fix(lucc, tmp_path):
     assert status == 1
     assert f"FAIL  Weights: {tmp_path}" in output
     assert "fix: reinstall" in output
+
+
+@pytest.mark.slow
+def test_a_middleware_that_is_not_installed_is_one_finding_among_the_rest():
+    done = subprocess.run(
+        [Path(sys.executable).with_name("lucc"), "doctor"],
+        env=os.environ | {"RMW_IMPLEMENTATION": "rmw_absent_cpp"},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert "warn  ROS 2" in done.stdout
+    assert "install rmw_absent_cpp" in done.stdout
+    assert "ok    Weights" in done.stdout
+    assert "fastdds" not in done.stdout
 
 
 @pytest.mark.slow

@@ -175,6 +175,7 @@ def test_a_missing_rviz_costs_only_rviz(peer, tmp_path):
         ({"retention_days": "30d"}, ["retention_days is '30d'; give a number"]),
         ({"confirm_frames": "2.5"}, ["confirm_frames is '2.5'; give a whole number"]),
         ({"backend": "wrong", "ground_fram": "map"}, ["did you mean ground_frame?"]),
+        ({"backend": "wrong", "bag": SAMPLE / "dash.mp4", "cameras": "a"}, ["a, only /dash/"]),
         ({"namespace": "1st"}, ["namespace", "1st"]),
     ],
 )

@@ -5,6 +5,7 @@ import importlib
 import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Callable, Iterator
 from importlib.util import find_spec
 from pathlib import Path
@@ -43,8 +44,9 @@ def _present(*modules: str) -> str:
 
 
 def _ros() -> str:
-    for name in ("rclpy.node", "sensor_msgs.msg", "diagnostic_msgs.msg", "visualization_msgs.msg"):
-        importlib.import_module(name)
+    # In a process of its own, which rcl ends if RMW_IMPLEMENTATION is not installed.
+    modules = "rclpy.node, sensor_msgs.msg, diagnostic_msgs.msg, visualization_msgs.msg"
+    _output(sys.executable, "-c", f"import sys; sys.tracebacklimit = 0; import {modules}")
     return os.environ.get("ROS_DISTRO", "rclpy without a sourced distribution")
 
 
@@ -62,9 +64,7 @@ def _faiss() -> str:
 def _output(*command: str) -> str:
     done = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
     if done.returncode:
-        raise LuccError(
-            f"{' '.join(command)}: {' '.join((done.stderr or done.stdout).split())[-300:]}"
-        )
+        raise LuccError(" ".join((done.stderr or done.stdout).split())[-300:])
     return done.stdout.strip()
 
 
@@ -82,7 +82,8 @@ def _launch() -> str:
 def _transport() -> str:
     if problem := transport_problem():
         raise LuccError(problem)
-    return os.environ.get("RMW_IMPLEMENTATION") or "rmw_fastrtps_cpp"
+    router = ", which needs its router, rmw_zenohd" if middleware(os.environ) == "zenoh" else ""
+    return (os.environ.get("RMW_IMPLEMENTATION") or "rmw_fastrtps_cpp") + router
 
 
 def _driver_profile() -> str:
@@ -103,13 +104,15 @@ def _graphs(settings: ModelSettings) -> str:
 
 def _checks(settings: ModelSettings) -> Iterator[Check]:
     rosdep = "rosdep install --from-paths . --ignore-src"
-    yield "ROS 2", False, _ros, f"source /opt/ros/<distro>/setup.bash; {rosdep}"
+    chosen = os.environ.get("RMW_IMPLEMENTATION")
+    install = f"; install {chosen}, or unset RMW_IMPLEMENTATION" if chosen else ""
+    yield "ROS 2", False, _ros, f"source /opt/ros/<distro>/setup.bash; {rosdep}{install}"
     yield "ROS extras", False, lambda: _present("vision_msgs", "tf2_ros"), rosdep
     yield (
         "Launch",
         bool(shutil.which("ros2")),
         _launch,
-        "see docs/install.md",
+        f"source ROS 2, then export AMENT_PREFIX_PATH={sys.prefix}:$AMENT_PREFIX_PATH",
     )
     yield "Middleware", False, _transport, "see docs/launch.md, under Large frames"
     if middleware(os.environ) == "fastrtps":
