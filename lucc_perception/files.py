@@ -1,4 +1,4 @@
-"""Writing files atomically, telling when files have changed, and which are results."""
+"""Writing files atomically and privately, telling when files have changed, and which are results."""
 
 import hashlib
 import json
@@ -7,11 +7,23 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+OWNER_ONLY = 0o700
+
 
 def files_fingerprint(paths: Iterable[Path]) -> str:
     """Return what changes when a file is added, removed or rewritten, without reading any."""
     facts = sorted((str(path), (stat := path.stat()).st_size, stat.st_mtime_ns) for path in paths)
     return hashlib.sha256(repr(facts).encode()).hexdigest()
+
+
+def make_private_folder(folder: Path) -> None:
+    """Make what is missing of a path its owner's alone, since pictures show faces and plates.
+
+    A folder that exists keeps its mode.
+    """
+    for part in (*reversed(folder.parents), folder):
+        if not part.is_dir():
+            part.mkdir(OWNER_ONLY, exist_ok=True)
 
 
 @contextmanager

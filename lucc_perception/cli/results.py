@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from lucc_perception import __version__
 from lucc_perception.cli.footage import Progress
 from lucc_perception.errors import LuccError
-from lucc_perception.files import atomic_path, earlier_results, run_record
+from lucc_perception.files import atomic_path, earlier_results, make_private_folder, run_record
 
 _BAG = "bag"  # never replaced or removed
 
@@ -57,7 +57,7 @@ def staged_results(
 
     """
     work = out / f".lucc-{command}.partial"
-    work.mkdir(parents=True, exist_ok=True)
+    make_private_folder(work)
     lock = FileLock(work / "lock")
     try:
         lock.acquire(timeout=0)
@@ -66,7 +66,7 @@ def staged_results(
     try:
         _roll_back(out, work)  # what a killed run left
         results = Results(work / "new")
-        results.folder.mkdir()
+        make_private_folder(results.folder)
         yield results
         _write_record(results, command, sources, progress)
         _swap(out, work, command, {source.path.resolve() for source in sources})
@@ -136,7 +136,7 @@ def _swap(out: Path, work: Path, command: str, inputs: set[Path]) -> None:
 
 
 def _move(origin: Path, target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
+    make_private_folder(target.parent)
     shutil.move(origin, target)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from lucc_perception.errors import LuccError
+from lucc_perception.files import make_private_folder
 from lucc_perception.model_store import ModelStore
 
 _INTERRUPTS = (signal.SIGINT, signal.SIGTERM)
@@ -25,7 +26,7 @@ class DraftStore(ModelStore):
 def _folder(path: Path) -> Iterator[None]:
     """Make a folder, and take it away again if it is new and stays empty."""
     new = not path.exists()
-    path.mkdir(parents=True, exist_ok=True)
+    make_private_folder(path)
     try:
         yield
     finally:

@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from lucc_perception.arrays import Array
 from lucc_perception.errors import LuccError
-from lucc_perception.files import atomic_path
+from lucc_perception.files import atomic_path, make_private_folder
 from lucc_perception.networks.device import training_device
 
 Batch = dict[str, Tensor]
@@ -80,7 +80,7 @@ def cached_samples(
     if not done:
         for stale in [progress_path, *folder.glob("*.npy")]:
             stale.unlink(missing_ok=True)
-    folder.mkdir(parents=True, exist_ok=True)
+    make_private_folder(folder)
     arrays = {path.stem: open_memmap(path, "r+") for path in folder.glob("*.npy")}
     with tqdm(desc=folder.name, total=count, initial=done, disable=done == count) as bar:
         for start in range(done, count, chunk):

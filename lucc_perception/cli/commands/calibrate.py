@@ -18,7 +18,7 @@ from lucc_perception.anomaly.settings import AnomalySettings
 from lucc_perception.cli.footage import Progress, camera_names
 from lucc_perception.cli.options import Commands, add_inputs, add_settings, read_settings
 from lucc_perception.errors import LuccError
-from lucc_perception.files import atomic_path
+from lucc_perception.files import atomic_path, make_private_folder
 from lucc_perception.frames.cameras import Cameras
 from lucc_perception.frames.frame import Frame
 from lucc_perception.frames.sources import open_sources
@@ -114,6 +114,7 @@ def _run(options: argparse.Namespace) -> int:
     }
     print(json.dumps(parameters | measured))
     if options.out:
+        make_private_folder(options.out.parent)
         with atomic_path(options.out) as scratch:
             scratch.write_text(yaml.safe_dump({"anomaly_node": {"ros__parameters": parameters}}))
     return progress.finish(options.out)

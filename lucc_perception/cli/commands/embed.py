@@ -13,7 +13,7 @@ from lucc_perception.arrays import Array
 from lucc_perception.cli.footage import Progress
 from lucc_perception.cli.options import Commands, add_settings, read_settings
 from lucc_perception.errors import LuccError
-from lucc_perception.files import atomic_path
+from lucc_perception.files import atomic_path, make_private_folder
 from lucc_perception.frames.discovery import Discovery
 from lucc_perception.frames.frame import Frame
 from lucc_perception.frames.sources import ImageSource
@@ -59,6 +59,7 @@ def _run(options: argparse.Namespace) -> None:
                 names.append(item.name)
                 yield item.image
 
+    make_private_folder(options.out.parent)
     with atomic_path(options.out) as scratch, scratch.open("wb") as file:
         with closing(Embedder(read_settings(options, EngineSettings))) as embedder:
             found = embedder.embed(crops())

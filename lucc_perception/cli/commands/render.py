@@ -6,6 +6,7 @@ from pathlib import Path
 from lucc_perception.cli.options import Commands, positive
 from lucc_perception.cli.training_options import seed
 from lucc_perception.errors import LuccError
+from lucc_perception.files import make_private_folder
 
 
 def add_command(commands: Commands) -> None:
@@ -35,4 +36,5 @@ def _run(options: argparse.Namespace) -> None:
     names = ["dash"] * options.dash + [
         f"pole{n + 1}" for n in range(options.cameras - options.dash)
     ]
+    make_private_folder(options.out)
     write_street(street, names, options.rate, options.out)

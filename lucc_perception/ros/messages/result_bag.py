@@ -11,6 +11,7 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from std_msgs.msg import Header
 
 from lucc_perception.anomaly.result import AnomalyResult
+from lucc_perception.files import OWNER_ONLY
 from lucc_perception.frames.frame import Frame
 from lucc_perception.frames.topics import camera_of, made_up_topic
 from lucc_perception.reid.vehicle import Vehicle
@@ -83,6 +84,7 @@ class ResultBag:
 
 @contextmanager
 def write_result_bag(folder: Path, overlays: bool) -> Iterator[ResultBag]:
-    """Write an mcap bag into a new folder."""
+    """Write an mcap bag into a new folder, within a private one."""
     with Writer(folder, version=8, storage_plugin=StoragePlugin.MCAP) as writer:
+        folder.chmod(OWNER_ONLY)  # the writer insists on making it
         yield ResultBag(writer, overlays)
