@@ -9,7 +9,8 @@ from PIL import Image
 
 from lucc_perception.arrays import Array
 from lucc_perception.errors import FrameError, LuccError, first_line
-from lucc_perception.files import atomic_path
+from lucc_perception.files import atomic_path, make_private_folder
+from lucc_perception.frames import jpeg
 from lucc_perception.frames.frame import check_size
 
 IMAGE_SUFFIXES = frozenset(
@@ -28,6 +29,8 @@ def decode_image(data: bytes, flags: int = cv2.IMREAD_COLOR) -> Array:
             if header.format in _NOT_IN_OPENCV:
                 header.convert("RGB").save(plain := io.BytesIO(), "BMP")
                 data = plain.getvalue()
+        if data.startswith(jpeg.START):
+            return jpeg.decode_jpeg(data, flags)
         image = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     except Image.DecompressionBombError as error:
         raise FrameError(first_line(error)) from error
@@ -59,6 +62,7 @@ def read_image(path: Path, flags: int = cv2.IMREAD_COLOR) -> Array:
 
 def write_image(path: Path, image: Array) -> None:
     """Write an image in the format that its suffix names."""
+    make_private_folder(path.parent)
     with atomic_path(path) as scratch:
         scratch.write_bytes(cv2.imencode(path.suffix, image)[1].tobytes())
 
