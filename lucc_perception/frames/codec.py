@@ -6,6 +6,7 @@ import av
 from av.video.frame import PictureType
 
 from lucc_perception.errors import FrameError
+from lucc_perception.frames.damage import GuardedDecoder
 from lucc_perception.frames.frame import MAX_PIXELS
 
 
@@ -19,6 +20,7 @@ class Codec:
         except ValueError as error:
             raise FrameError(f"this build of PyAV has no {name} decoder") from error
         self._context.options = {"max_pixels": str(MAX_PIXELS)}
+        self._decoder = GuardedDecoder(self._context)
 
     @property
     def reorders(self) -> bool:
@@ -35,14 +37,8 @@ class Codec:
         packet = av.Packet(len(data))
         packet.update(data)
         packet.pts = number
-        try:
-            return list(self._context.decode(packet))
-        except av.FFmpegError as error:
-            raise FrameError(f"a damaged {self.name} packet") from error
+        return self._decoder.decode(packet)
 
     def drain(self) -> list[Any]:
         """Return the pictures that B-frames held back."""
-        try:
-            return list(self._context.decode(None))
-        except av.FFmpegError:
-            return []
+        return self._decoder.drain()

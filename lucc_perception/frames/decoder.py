@@ -30,6 +30,7 @@ SLICES = {
     "h264": re.compile(rb"\x00\x00\x01[\x01-\x05\x21-\x25\x41-\x45\x61-\x65]"),
     "hevc": re.compile(rb"\x00\x00\x01[\x00-\x3f]"),
 }
+SMEARED = "smeared"  # the `opaque` of a decoded picture that builds on a lost or damaged one
 _LONGEST_HEADERS = 4096  # bytes of parameter sets that come in messages of their own
 _LONGEST_DELAY = 64  # packets after which a picture can no longer be waiting for its turn
 
@@ -41,6 +42,7 @@ class Picture:
     stamp_ns: int
     frame_id: str
     bgr: Callable[[], Array]
+    is_smeared: Callable[[], bool] = bool  # known after `bgr()`
 
 
 def video_codec(message: Any) -> str | None:
@@ -49,6 +51,11 @@ def video_codec(message: Any) -> str | None:
         return None
     text = format_of(message).lower()
     return next((codec for codec, names in _CODECS.items() if re.search(names, text)), None)
+
+
+def is_smeared(frame: Any) -> bool:
+    """Tell whether what FFmpeg decoded builds on a lost or damaged frame."""
+    return bool(frame.opaque == SMEARED)
 
 
 def video_frame_to_bgr(frame: Any) -> Array:
@@ -142,7 +149,8 @@ class Decoder:
                 self._give_up(before=frame.pts)
             if self.waiting:
                 self._first_stamp_ns = self._pending[frame.pts][0]
-            pictures.append(Picture(*self._take(frame.pts), partial(video_frame_to_bgr, frame)))
+            bgr, smeared = partial(video_frame_to_bgr, frame), partial(is_smeared, frame)
+            pictures.append(Picture(*self._take(frame.pts), bgr, smeared))
         return pictures
 
     def _take(self, number: int) -> tuple[int, str]:

@@ -25,6 +25,9 @@ _MOST_PACKETS = 600  # held undecoded, where keyframes are rare
 class _Promise:
     picture: Picture | None = None
 
+    def is_smeared(self) -> bool:
+        return self.picture is not None and self.picture.is_smeared()
+
 
 class _Group:
     """The packets from one opening to the next, with a decoder of their own."""
@@ -76,6 +79,9 @@ class DeferredDecoder(Decoder):
             self._group = _Group()
         if self._group is None:
             return super().decode(message, received_ns)
-        bgr = partial(self._group.bgr, self._group.add(message))
-        picture = Picture(stamp_of(message) or received_ns, frame_id_in(message), bgr)
+        promise, header = (
+            self._group.add(message),
+            (stamp_of(message) or received_ns, frame_id_in(message)),
+        )
+        picture = Picture(*header, partial(self._group.bgr, promise), promise.is_smeared)
         return [picture] if SLICES[codec].search(data) else []

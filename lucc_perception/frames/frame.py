@@ -25,6 +25,7 @@ class Frame:
     source: str = ""  # the path of the file or bag
     view: Camera = field(default_factory=Camera)  # its lens and pose, where they are known
     timebase: Timebase = field(default_factory=Timebase)  # by default, the stamp may be a date
+    smeared: bool = False  # built on a lost or damaged frame, so parts of it may show the past
 
     @property
     def clock_ns(self) -> int | None:

@@ -11,6 +11,7 @@ import av
 from av.video.frame import PictureType
 
 from lucc_perception.errors import FrameError
+from lucc_perception.frames.damage import GuardedDecoder
 
 # In these, each packet is one picture and carries the time at which it is shown.
 _FORMATS, _CODECS = ("mov", "matroska", "avi"), ("h264", "hevc", "mjpeg")
@@ -58,7 +59,7 @@ class Reel:
     """
 
     def __init__(self, context: Any) -> None:
-        self._context = context
+        self._context, self._decoder = context, GuardedDecoder(context)
         self._held: WeakValueDictionary[int, Entry] = WeakValueDictionary()  # by packet number
         self._group: _Group | None = None  # that the decoder is in
         self._fed = self.early = 0
@@ -141,15 +142,13 @@ class Reel:
         if self._context.name == "h264":  # in H.265, a higher layer may build on such a frame
             self._context.skip_frame = "DEFAULT" if packet.pts in self._held else "NONREF"
         try:
-            self._keep(self._context.decode(packet))
-        except av.FFmpegError:
+            self._keep(self._decoder.decode(packet))
+        except FrameError:
             self.damaged |= {packet.pts} - self._optional
 
     def _drain(self) -> None:
         if self._group:
-            with suppress(av.FFmpegError):
-                self._keep(self._context.decode(None))
-            self._context.flush_buffers()
+            self._keep(self._decoder.drain())
         self._group, self._fed = None, 0
 
     def _keep(self, pictures: Iterable[Any]) -> None:

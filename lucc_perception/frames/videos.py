@@ -14,10 +14,11 @@ from av.stream import Disposition
 
 from lucc_perception.arrays import Array
 from lucc_perception.errors import FrameError, LuccError
-from lucc_perception.files import atomic_path
+from lucc_perception.files import atomic_path, make_private_folder
 from lucc_perception.frames.bit_depth import BitDepth
 from lucc_perception.frames.calibration_files import calibration_beside, camera_from_file
-from lucc_perception.frames.decoder import video_frame_to_bgr
+from lucc_perception.frames.damage import GuardedDecoder
+from lucc_perception.frames.decoder import is_smeared, video_frame_to_bgr
 from lucc_perception.frames.frame import (
     MAX_PIXELS,
     Frame,
@@ -101,18 +102,18 @@ class VideoSource:
 
     def _pictures(self, container: Any, stream: Any, log: PacketLog) -> Iterator[Any]:
         """Yield each picture, or the reason why a packet gave none, and whether it is lost."""
-        started, early = False, 0
+        decoder, started, early = GuardedDecoder(stream.codec_context), False, 0
         for packet in log.follow(container):
             started |= packet is not None and packet.is_keyframe
             early += not started and packet is not None
             try:
-                pictures = stream.codec_context.decode(packet)
-            except av.FFmpegError as error:
+                pictures = decoder.drain() if packet is None else decoder.decode(packet)
+            except FrameError as error:
                 if started:
-                    yield error.strerror, True
+                    yield str(error), True
                 continue
-            # Until a keyframe, FFmpeg may fill H.265 with grey.
-            if not started and stream.codec_context.name == "hevc":
+            # Until a keyframe, FFmpeg may fill these with grey.
+            if not started and stream.codec_context.name in ("hevc", "mpeg4"):
                 continue
             if pictures:
                 early = 0 if not started else early
@@ -125,7 +126,8 @@ class VideoSource:
         self, index: int, stamp_ns: int, reel: Reel, part: Any, depth: BitDepth
     ) -> Frame | Skipped:
         try:
-            image = upright_bgr(reel.picture(part) if isinstance(part, Entry) else part, depth)
+            picture = reel.picture(part) if isinstance(part, Entry) else part
+            image = upright_bgr(picture, depth)
         except FrameError as error:
             return self._skipped(index, str(error))
         return Frame(
@@ -139,6 +141,7 @@ class VideoSource:
             str(self.path),
             self.view,
             self.timebase,
+            is_smeared(picture),
         )
 
     def _shots(self, skipping: bool) -> Iterator[Shot | Skipped]:
@@ -229,6 +232,7 @@ def write_video(path: Path, quality: int = 23, quick: bool = False) -> Iterator[
 
     A `quick` one takes a third of the time, and up to twice the space.
     """
+    make_private_folder(path.parent)
     with atomic_path(path.absolute()) as scratch, av.open(str(scratch), "w") as container:
         writer = VideoWriter(container, quality, quick)
         yield writer
