@@ -7,7 +7,7 @@ from functools import partial
 from itertools import islice
 
 from lucc_perception.errors import FrameError, LuccError, first_line
-from lucc_perception.frames.bag_calibration import BagCalibration
+from lucc_perception.frames.bag_calibration import BagCalibration, tf_topics
 from lucc_perception.frames.bag_cameras import ImageTopic, holds_images, not_cameras
 from lucc_perception.frames.bag_storage import Stored, Wanted, count_messages, read_storage
 from lucc_perception.frames.bit_depth import BitDepth
@@ -40,6 +40,7 @@ class BagSource:
         topics: The cameras' topics, with the leading slash. It may be empty.
         video_topics: Those whose messages need a `Decoder`, and none of which may be dropped.
         kinds: The message type of each image topic in the bag.
+        tf_topics: The topics that hold TF.
         left_out: The other image topics, each with its reason.
 
     """
@@ -56,6 +57,7 @@ class BagSource:
         self._counts = self._count(recording.promised)
         self._found = self._survey()
         self.kinds = {name: topic.kind for name, topic in self._found.items()}
+        self.tf_topics = tf_topics(self._counts)
         reasons = not_cameras(self._found)
         if topics:
             chosen = {absolute(topic) for topic in topics}
@@ -253,4 +255,5 @@ class _TopicReader:
             frame_id,
             self._source,
             self._calibration.view(self._camera, self._topic, frame_id, stamp_ns, recorded_ns),
+            smeared=picture.is_smeared(),
         )

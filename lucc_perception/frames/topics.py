@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Callable
 
 # What `image_transport` plugins and camera drivers append to a raw topic, best picture first.
 TRANSPORTS = (
@@ -30,6 +31,22 @@ def flat_name(topic: str) -> str:
 def camera_info_topic(image_topic: str) -> str:
     """Return the topic on which, by convention, a camera's calibration comes."""
     return f"{camera_of(image_topic).rpartition('/')[0]}/camera_info"
+
+
+def namespace_of(topic: str) -> str:
+    """Return a topic less its last part; the global namespace is empty."""
+    return absolute(topic).rpartition("/")[0]
+
+
+def tf_namespace(image_topic: str, has_tf: Callable[[str], object]) -> str:
+    """Return the nearest namespace round a camera that has TF, or else the global one.
+
+    Robots use the same frame names, so the TF of two namespaces must never mix.
+    """
+    namespace = absolute(camera_of(image_topic))
+    while namespace and not has_tf(namespace):
+        namespace = namespace_of(namespace)
+    return namespace
 
 
 def ros_name(camera: str) -> str:

@@ -150,6 +150,38 @@ def test_a_moving_camera_is_placed_at_each_stamp(tmp_path):
     assert "no TF for mount within a second" in seen[-1].problem
 
 
+def mounted(height):
+    return [tf("base_footprint", "camera", height, (-0.5, 0.5, -0.5, 0.5))]
+
+
+@pytest.mark.parametrize("name", ["tf_static", "tf"])
+@pytest.mark.parametrize(
+    ("heights", "own"),
+    [
+        ({"/fleet/r1": 1, "/fleet/r2": 2}, 1),
+        ({"/fleet/r2": 2, "/fleet/r1": 1, "/fleet": 3, "": 4, "/fleet/r": 5}, 1),
+        ({"/fleet": 3, "/fleet/r10": 2, "": 4}, 3),
+        ({"": 4, "/fleet/r2": 2, "/fleet/r1/arm": 5}, 4),
+        ({"/fleet/r2": 2}, None),
+    ],
+)
+def test_a_camera_takes_the_tf_of_the_nearest_namespace_that_has_any(tmp_path, name, heights, own):
+    topics = {f"{namespace}/{name}": mounted(height) for namespace, height in heights.items()}
+    topics["/fleet/r1/cam/camera_info"] = [info()]
+    (view,) = views(tmp_path, topics, topic="/fleet/r1/cam/image/compressed", frames=1)
+    assert (view.ground and round(view.ground.height)) == own
+
+
+def test_each_robot_has_its_own_tf_and_borrows_no_link_that_it_lacks(tmp_path):
+    topics = {"/tf_static": mounted(4), "/a/tf_static": mounted(1), "/b/tf": mounted(2)}
+    topics["/c/tf"] = [tf("odom", "base_footprint")]
+    for robot in "abc":
+        topics |= {f"/{robot}/image": [numbered(0)], f"/{robot}/camera_info": [info()]}
+    seen = {one.topic[1]: one.view for one in read(make_bag(tmp_path / "bag", topics))[0]}
+    assert [seen[robot].ground.height for robot in "ab"] == pytest.approx([1, 2])
+    assert seen["c"].problem == "no TF from base_footprint to 'camera' in /c"
+
+
 @pytest.mark.parametrize(
     ("topics", "problem"),
     [

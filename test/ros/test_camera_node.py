@@ -65,14 +65,14 @@ def transforms(started):
     simulated = [Parameter("use_sim_time", value=True)]
     transforms = Transforms(started(rclpy.create_node("poses", parameter_overrides=simulated)))
     transforms.listen()
-    transforms._buffer.set_transform_static(above("ground", "optical", 1.5), "test")
+    transforms._buffers[""].set_transform_static(above("ground", "optical", 1.5), "test")
     return transforms
 
 
 def test_poses_follow_a_replay_that_starts_again(transforms):
     for seconds, height in ((100, 1.0), (5, 2.0)):
         transforms._node.get_clock().set_ros_time_override(Time(seconds=seconds))
-        transforms._buffer.set_transform(above("map", "ground", height, seconds), "test")
+        transforms._buffers[""].set_transform(above("map", "ground", height, seconds), "test")
         pose = transforms.lookup("map", header_of(seconds * 10**9, "optical"))
         assert pose.translation.z == height + 1.5
 

@@ -83,12 +83,15 @@ def _from_bag(bag: BagSource) -> Iterator[Timed | Skipped]:
         for topic in bag.topics
         if topic in bag.video_topics or bag.kinds[topic] not in IMAGE_CLASSES
     }
-    due_ns = 0
+    # Until a robot's own TF is advertised, a node would take that of an outer namespace.
+    unadvertised, due_ns = bag.tf_topics if _tf2_msgs else [], 0
     for stored in bag.messages([kind for kind in classes if kind not in IMAGE_CLASSES]):
         if isinstance(stored, Skipped):
             yield stored
             continue
         topic, kind, due_ns, data = stored
+        yield from (Timed(due_ns, name, _tf2_msgs.TFMessage()) for name in unadvertised)
+        unadvertised = []
         try:
             if topic in decoders:
                 pictures = decoders[topic].decode(deserialise(data, kind), due_ns)
@@ -104,11 +107,17 @@ def _from_bag(bag: BagSource) -> Iterator[Timed | Skipped]:
             yield Skipped(topic, f"{topic}: {lost} packets gave no picture")
 
 
+def _smeared(topic: str) -> Skipped:
+    """A raw image could not tell a node that its road is not to be trusted."""
+    return Skipped(topic, f"{topic}: frames that build on a lost one", frames=1, lost=False)
+
+
 def _as_images(pictures: list[Picture], topic: str, due_ns: int) -> Iterator[Timed | Skipped]:
     for picture in pictures:
         header = header_of(picture.stamp_ns, picture.frame_id)
         try:
-            yield Timed(due_ns, topic, image_message(picture.bgr(), header))
+            message = image_message(picture.bgr(), header)
+            yield _smeared(topic) if picture.is_smeared() else Timed(due_ns, topic, message)
         except FrameError as error:
             yield Skipped(topic, f"{topic}: {error}")
 
@@ -116,8 +125,8 @@ def _as_images(pictures: list[Picture], topic: str, due_ns: int) -> Iterator[Tim
 def _from_files(sources: Sequence[Source], photo_rate: float) -> Iterator[Timed | Skipped]:
     frames, mounted = (item for source in sources for item in source), False
     for position, frame in enumerate(frames):
-        if not isinstance(frame, Frame):
-            yield frame
+        if not isinstance(frame, Frame) or frame.smeared:
+            yield _smeared(topic_of(frame)) if isinstance(frame, Frame) else frame
             continue
         due_ns = _START_NS + (
             round(position * 1e9 / photo_rate) if frame.stamp_ns is None else frame.stamp_ns
