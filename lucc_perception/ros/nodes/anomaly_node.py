@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 from lucc_perception.anomaly.pipeline import AnomalyPipeline
@@ -41,7 +42,6 @@ class AnomalyJob(Job[AnomalyNodeSettings]):
         finish = self._pipeline.start(
             [one.frame for one in arrivals],
             topics.extra_maps({output for one in arrivals for output in one.wanted}),
-            {one.frame.camera for one in arrivals if one.stale},
         )
         return lambda: list(map(_answer, arrivals, finish()))
 
@@ -68,8 +68,15 @@ def _answer(one: Arrival, result: AnomalyResult) -> Answer:
                 f"the blind strip reaches {needed} m, so clearing rays are held back; set "
                 "raytrace_min_range to that, here and in Nav2"
             )
-    messages = partial(topics.anomaly_messages, one.wanted, one.header, one.frame.image, result)
-    return Answer(messages, errors, warnings, values, result.no_geometry)
+    messages = partial(topics.anomaly_messages, one.wanted, one.header, one.frame.image)
+    return Answer(
+        partial(messages, result),
+        errors,
+        warnings,
+        values,
+        result.no_geometry,
+        if_stale=partial(messages, replace(result, stale=True)),
+    )
 
 
 def main() -> None:

@@ -22,7 +22,6 @@ class Arrival:
     frame: Frame
     header: Header
     wanted: Sequence[str]  # the outputs that somebody listens to
-    stale: bool  # its stamp is far from the node's clock
     companion: Any = None  # the message of another topic that has its stamp
 
 
@@ -35,6 +34,7 @@ class Answer:
     warnings: Sequence[str] = ()
     values: Mapping[str, object] = field(default_factory=dict)
     no_geometry: str | None = None  # why the outputs in metres are missing
+    if_stale: Callable[[], Mapping[str, Any]] | None = None  # in their place, if it is stale
 
 
 class Job(ABC, Generic[SettingsT]):

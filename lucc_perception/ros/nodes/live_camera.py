@@ -1,7 +1,7 @@
 """One camera of a rig: its input, its calibration, its output topics and its health."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 from diagnostic_msgs.msg import DiagnosticStatus
@@ -18,12 +18,12 @@ from lucc_perception.ros.messages.common import header_of
 from lucc_perception.ros.nodes.calibration import LiveCalibration, Transforms
 from lucc_perception.ros.nodes.diagnostics import CameraHealth
 from lucc_perception.ros.nodes.feed import Feed
+from lucc_perception.ros.nodes.freshness import STALE_SECONDS, Freshness
 from lucc_perception.ros.nodes.gate import FrameGate
 from lucc_perception.ros.nodes.job import Answer, Arrival, Job
 from lucc_perception.ros.nodes.mailbox import Mailbox
 from lucc_perception.ros.nodes.settings import NodeSettings
 
-STALE_SECONDS = 2.0
 _BACKLOG_BYTES = 70_000_000  # in a node
 # The executor goes through every event handler each time that a frame wakes it.
 _NO_EVENTS = PublisherEventCallbacks(use_default_callbacks=False)
@@ -35,7 +35,6 @@ class Waiting(NamedTuple):
     picture: Picture
     companion: Any
     arrived: float
-    stale: bool
 
 
 class LiveCamera:
@@ -44,7 +43,7 @@ class LiveCamera:
     def __init__(self, node: Node, topic: str, job: Job[Any], transforms: Transforms) -> None:
         self.topic, self.name = topic, camera_of(topic)
         self._node, self._job = node, job
-        self.health = CameraHealth()
+        self.health, self._freshness = CameraHealth(), Freshness(node)
         self._calibration = LiveCalibration(node, topic, transforms, self.health.count_info)
         self._needs_tf = job.cameras.named(self.name).ground is None
         if self._needs_tf:
@@ -70,9 +69,9 @@ class LiveCamera:
         gate = self._gate = FrameGate(lambda: mailbox.wants(self))
 
         def deliver(picture: Picture, message: Any) -> None:
-            age = self._age(picture.stamp_ns)
+            age = self._freshness.age(picture.stamp_ns)
             stale = abs(age) > STALE_SECONDS
-            waiting = Waiting(picture, message, time.monotonic(), stale)
+            waiting = Waiting(picture, message, time.monotonic())
             dropped = mailbox.put(self, waiting, self._backlog)
             self.health.count_arrival(
                 dropped, age if stale else None, gate.count_unread(picture.stamp_ns)
@@ -86,9 +85,11 @@ class LiveCamera:
         return self._gate.holds_newer(waiting.arrived)
 
     def refresh(self) -> None:
-        """Follow the publishers, which may come, go or change."""
+        """Follow the publishers, which may come, go or change. Call it several times a second."""
+        self._freshness.beat()
         if self._feed:
-            for subscription in (self._calibration.subscription, *self._feed.subscriptions):
+            self._calibration.refresh()
+            for subscription in self._feed.subscriptions:
                 subscription.refresh()
 
     def stop(self) -> None:
@@ -102,11 +103,6 @@ class LiveCamera:
         self._calibration.subscription.close()
         for publisher in self._publishers.values():
             self._node.destroy_publisher(publisher)
-
-    def _age(self, stamp_ns: int) -> float:
-        """Return the seconds since a stamp; 0 while simulated time has not begun."""
-        now_ns = self._node.get_clock().now().nanoseconds
-        return (now_ns - stamp_ns) / 1e9 if now_ns else 0.0
 
     def _wanted(self) -> list[str]:
         return [name for name, pub in self._publishers.items() if pub.get_subscription_count()]
@@ -131,21 +127,43 @@ class LiveCamera:
             self._skip(error)
             return None
         self._backlog = min(self._job.backlog, self._backlog_bytes // image.nbytes)
-        frame = Frame(image, self.name, stamp_ns=picture.stamp_ns, topic=self.topic, view=view)
-        return Arrival(frame, header, wanted, waiting.stale, waiting.companion)
+        frame = Frame(
+            image,
+            self.name,
+            stamp_ns=picture.stamp_ns,
+            topic=self.topic,
+            view=view,
+            smeared=picture.is_smeared(),
+        )
+        return Arrival(frame, header, wanted, waiting.companion)
+
+    def _send(self, waiting: Waiting, answer: Answer) -> bool:
+        """Publish, and tell whether as stale. A stall may come before any one of the messages."""
+
+        def if_stale() -> Callable[[], Mapping[str, Any]] | None:
+            stale = self._freshness.is_stale(waiting.picture.stamp_ns, waiting.arrived)
+            return answer.if_stale if stale else None
+
+        instead = if_stale()
+        messages = (instead or answer.messages)()
+        for output in list(messages):
+            if not instead and (instead := if_stale()):
+                messages = instead()
+            if output in messages:
+                self._publishers[output].publish(messages[output])
+        return instead is not None
 
     def publish(self, waiting: Waiting, answer: Answer, pipeline_seconds: float) -> None:
         """Send a frame's messages, and keep what it showed for the diagnostics."""
-        for output, message in answer.messages().items():
-            self._publishers[output].publish(message)
-        problem = None
+        stale, problem = self._send(waiting, answer), None
         if answer.no_geometry and set(self._wanted()) & set(self._job.in_metres):
             problem = f"no geometry: {answer.no_geometry}"
             if problem != self._no_geometry:
                 self._node.get_logger().warning(f"{self.topic}: {problem}")
         self._no_geometry, warnings = problem, [*answer.warnings, *filter(None, [problem])]
+        warnings += ["stale results, which free no road"] * stale
         self.health.note_findings(answer.errors, warnings, answer.values)
-        age = self._age(waiting.picture.stamp_ns)
+        age = self._freshness.age(waiting.picture.stamp_ns)
         self.health.count_result(pipeline_seconds, waiting.arrived, age)
 
     def status(self, node_name: str) -> DiagnosticStatus:
