@@ -1,6 +1,7 @@
 """The mining report: a card for each group of events, on which a person marks real or false."""
 
 import base64
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +21,14 @@ class Card(NamedTuple):
     close_ups: Sequence[Path]
 
 
+class Origin(NamedTuple):
+    """What tells this page's marks from the others that a browser holds."""
+
+    folder: Path  # that was mined into, where the frames are
+    units: Sequence[str]  # the keys of all in it that have events
+    former_ids: Mapping[str, Sequence[str]]  # of the events on the cards
+
+
 def _inline(path: Path) -> str:
     kind = path.suffix[1:].replace("jpg", "jpeg")
     return f"data:image/{kind};base64,{base64.b64encode(path.read_bytes()).decode()}"
@@ -31,9 +40,14 @@ def _clock(seconds: float) -> str:
 
 
 def write_mining_report(
-    path: Path, cards: Sequence[Card], counts: Mapping[str, float], lost: Sequence[str], out: Path
+    path: Path,
+    cards: Sequence[Card],
+    counts: Mapping[str, float],
+    lost: Sequence[str],
+    uncalibrated: Sequence[str],
+    origin: Origin,
 ) -> None:
-    """Write one self-contained file. The review that it saves names `out`, where the frames are."""
+    """Write one self-contained file, which only its owner can read."""
     template = jinja2.Template(
         Path(__file__).with_suffix(".html").read_text("utf-8"), autoescape=True
     )
@@ -41,9 +55,13 @@ def write_mining_report(
         cards=cards,
         counts=counts,
         lost=lost,
-        review={"format": REVIEW_FORMAT, "folder": str(out)},
+        uncalibrated=uncalibrated,
+        review={"format": REVIEW_FORMAT, "folder": str(origin.folder)},
+        page={"units": origin.units, "former": origin.former_ids, "written": time.time()},
+        script=Path(__file__).with_suffix(".js").read_text("utf-8"),
         inline=_inline,
         clock=_clock,
     )
     with atomic_path(path) as scratch:
+        scratch.touch(0o600)  # the pictures show faces and plates
         page.dump(str(scratch), "utf-8", "replace")  # a file's name may hold surrogates

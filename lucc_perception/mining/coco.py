@@ -10,6 +10,7 @@ import numpy as np
 
 from lucc_perception import __version__
 from lucc_perception.arrays import Array
+from lucc_perception.files import make_private_folder
 from lucc_perception.frames.images import read_image
 from lucc_perception.mining.store import FRAME, MASK, Record, UnitStore
 
@@ -23,7 +24,7 @@ def polygons(mask: Array) -> list[list[float]]:
 
 def write_coco(folder: Path, store: UnitStore, events: Sequence[Record]) -> None:
     """Write `coco.json` and `images/`. Events that have the same best frame share its image."""
-    (folder / "images").mkdir()
+    make_private_folder(folder / "images")
     images: dict[tuple[str, str, int], Record] = {}
     annotations: list[Record] = []
     for event in events:

@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from lucc_perception.drawing.mining_report import Card, write_mining_report
+from lucc_perception.drawing.mining_report import Card, Origin, write_mining_report
 from lucc_perception.frames.frame import Skipped
 from lucc_perception.frames.timebase import iso_time
 from lucc_perception.mining.coco import write_coco
+from lucc_perception.mining.event_ids import former_ids
 from lucc_perception.mining.ranking import Ranking
 from lucc_perception.mining.store import CLIP, CLOSE_UP, FRAME, MASK, Record, UnitStore
 from lucc_perception.mining.units import Unit, Units
@@ -23,6 +24,7 @@ class Summary:
 
     counts: Counter[str] = field(default_factory=Counter)
     left_out: list[Skipped] = field(default_factory=list)
+    uncalibrated: list[str] = field(default_factory=list)  # cameras with no ranges, and why
     backends: set[str] = field(default_factory=set)
     topics: set[str] = field(default_factory=set)
     absent_cameras: set[str] | None = None  # that a setting names, and no recording has
@@ -34,6 +36,8 @@ class Summary:
             named = item.reason.startswith(item.source)
             reason = item.reason if named else f"{unit.path}: {item.reason}"
             self.left_out.append(replace(item, reason=reason, source=str(unit.path)))
+        for camera, reason in record.get("no_geometry", {}).items():
+            self.uncalibrated.append(f"{unit.path}{camera and ', '}{camera}: {reason}")
         self.backends.add(record["backend"])
         self.topics.update(record["topics"])
         absent = set(record["absent_cameras"])
@@ -63,7 +67,9 @@ def collect(
     summary, groups = Summary(left_out=list(units.left_out)), dict[int, list[Record]]()
     with Ranking(str(folder)) as ranking, (folder / "events.jsonl").open("w") as lines:
         for unit in units:
-            if (record := store.record(unit.key)) is None:
+            # The others were checked, or written, by this run.
+            record = (store.whole_record if unit.key in failed else store.record)(unit.key)
+            if record is None:
                 gone = Skipped(unit.path.name, f"{unit.path}: its results are gone", str(unit.path))
                 summary.left_out.append(failed.get(unit.key, gone))
                 continue
@@ -86,7 +92,12 @@ def collect(
         for events in groups.values()
     ]
     lost = [item.reason for item in summary.lost]
-    write_mining_report(folder / "report.html", cards, summary.counts, lost, store.out.resolve())
+    shown = [event for events in groups.values() for event in events]
+    former = former_ids(store, shown, {unit.key for unit in units})
+    origin = Origin(store.out.resolve(), store.keys_with_events(), former)
+    write_mining_report(
+        folder / "report.html", cards, summary.counts, lost, summary.uncalibrated, origin
+    )
     return summary
 
 

@@ -21,6 +21,7 @@ class Looker:
         looks: How many frames it was given.
         runs: For how many the networks ran.
         blind: In how many the camera was black, blinded or covered.
+        no_geometry: Why its calibration could not be used, the first time that it could not.
 
     """
 
@@ -30,6 +31,7 @@ class Looker:
         self._sightings: list[Sighting] = []
         self._is_blind = False
         self.looks = self.runs = self.blind = 0
+        self.no_geometry: str | None = None
 
     def look(self, frame: Frame) -> list[Sighting]:
         """Return the objects in a frame."""
@@ -44,6 +46,8 @@ class Looker:
             self._sightings, self._is_blind = sightings_in(result), bool(result.blind)
             self._last = frame.image.shape, thumbnail
             self.runs += 1
+            if frame.view.lens or frame.view.ground or frame.view.problem:
+                self.no_geometry = self.no_geometry or result.no_geometry
         self.looks += 1
         self.blind += self._is_blind
         return self._sightings

@@ -2,18 +2,17 @@
 
 import time
 from collections.abc import Iterable
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 from lucc_perception.anomaly.pipeline import AnomalyPipeline
 from lucc_perception.arrays import Array
-from lucc_perception.errors import FrameError
 from lucc_perception.frames.bags import BagSource
-from lucc_perception.frames.cameras import Cameras
 from lucc_perception.frames.frame import Frame, Shot, Skipped
-from lucc_perception.frames.sources import open_alone
+from lucc_perception.mining.event_ids import EventIds
 from lucc_perception.mining.looker import Looker
 from lucc_perception.mining.passages import Passage
-from lucc_perception.mining.store import Record
+from lucc_perception.mining.reading import Reading
+from lucc_perception.mining.store import Record, events_in
 from lucc_perception.mining.units import Job, Unit
 from lucc_perception.mining.watch import Watch
 
@@ -51,9 +50,8 @@ class RecordingMiner:
 
     def __init__(self, job: Job, unit: Unit, pipeline: AnomalyPipeline) -> None:
         self._job, self._unit, self._pipeline = job, unit, pipeline
-        self._sources = open_alone(unit.found, job.topics, job.settings.ground_frame)
-        names = {alias: name for one in self._sources for alias, name in one.names.items()}
-        self._cameras = Cameras(job.settings, names, job.settings.ignore_masks, some=True)
+        self._reading = Reading(job, unit)
+        self._ids = EventIds(unit.key, events_in(job.store.record(unit.key)))
         self._events: list[Record] = []
         self._descriptors: list[Array] = []
         self._left_out: dict[str, Skipped] = {}
@@ -63,8 +61,8 @@ class RecordingMiner:
         """Mine it, and write it to the store."""
         store, key = self._job.store, self._unit.key
         lookers, watches = dict[str, Looker](), dict[str, Watch]()
-        total, frames, noted = sum(one.total for one in self._sources), 0, time.monotonic()
-        for shot in (shot for source in self._sources for shot in source.shots()):
+        total, frames, noted = sum(x.total for x in self._reading.sources), 0, time.monotonic()
+        for shot in self._reading.shots():
             if isinstance(shot, Skipped):
                 self._leave_out(shot)
                 continue
@@ -85,14 +83,16 @@ class RecordingMiner:
             "network_runs": sum(looker.runs for looker in lookers.values()),
             "blind_looks": sum(looker.blind for looker in lookers.values()),
         }
-        store.write(key, self._record() | {"counts": counts}, self._descriptors)
+        no_geometry = {name: one.no_geometry for name, one in lookers.items() if one.no_geometry}
+        more = {"counts": counts, "no_geometry": no_geometry}
+        store.write(key, self._record() | more, self._descriptors)
 
     def _record(self) -> Record:
         path, left_out = self._unit.path, list(self._left_out.values())
         if self._more_lost:
             reason = f"{path}: {self._more_lost} more parts are lost"
             left_out.append(Skipped(path.name, reason, str(path)))
-        bags = [source for source in self._sources if isinstance(source, BagSource)]
+        bags = [source for source in self._reading.sources if isinstance(source, BagSource)]
         left_out += [item for bag in bags for item in bag.left_out]
         if bags and not bags[0].topics:
             left_out.append(Skipped(path.name, f"{path}: no camera images", str(path), lost=False))
@@ -100,9 +100,10 @@ class RecordingMiner:
             "source": str(path),
             "settings": self._job.signature,
             "backend": self._pipeline.loaded.identity,
-            "absent_cameras": sorted(self._cameras.absent),
+            "absent_cameras": sorted(self._reading.cameras.absent),
             "topics": [topic for bag in bags for topic in bag.topics],
             "left_out": [asdict(item) for item in left_out],
+            **self._reading.failures(),
             "events": self._events,
         }
 
@@ -113,20 +114,15 @@ class RecordingMiner:
             self._more_lost += item.lost
 
     def _load(self, shot: Shot) -> Frame | None:
-        frame = shot.load()
-        if isinstance(frame, Frame):
-            view = self._cameras.of(frame)
-            try:
-                view.ignored(frame.image.shape[1::-1])
-                return replace(frame, view=view)
-            except FrameError as error:  # it does not suit its ignore mask
-                frame = Skipped(frame.name, str(error), frame.source, 1)
+        if isinstance(frame := self._reading.load(shot), Frame):
+            return frame
         self._leave_out(frame)
         return None
 
     def _keep(self, passages: Iterable[Passage]) -> None:
         for passage in passages:
-            event = f"{self._unit.key}-{len(self._events)}"
-            self._job.store.write_pictures(event, passage)
-            self._events.append({"id": event} | _describe(passage))
+            event = _describe(passage)
+            name = self._ids.claim(event, passage.best)
+            self._job.store.write_pictures(name, passage)
+            self._events.append({"id": name} | event)
             self._descriptors.append(passage.best.sighting.descriptor.astype("float16"))

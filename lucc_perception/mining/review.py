@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lucc_perception.drawing.mining_report import REVIEW_FORMAT
 from lucc_perception.errors import LuccError, first_line
-from lucc_perception.mining.store import FRAME, MASK, Record, UnitStore
+from lucc_perception.mining.store import FRAME, MASK, Record, UnitStore, events_in
 from lucc_perception.training.anomaly.marked_things import Mark
 
 MOST_MARKS = 2000
@@ -16,10 +16,11 @@ _MOST_BYTES = 16 * 2**20
 
 @dataclass(frozen=True)
 class Review:
-    """The marks, and the `settings` with which the first was mined."""
+    """The marks, the `settings` with which the first was mined, and the profiles of all."""
 
     marks: list[Mark]
     settings: Record
+    profiles: set[str]
 
 
 def _verdicts(path: Path) -> tuple[Path, dict[str, bool]]:
@@ -54,13 +55,17 @@ def read_review(path: Path, mined: Path | None = None) -> Review:
     record_of, marks, settings = cache(UnitStore.record), [], []
     for event, real in verdicts.items():
         store = next((x for x in stores if x.picture(event, FRAME).is_file()), stores[-1])
-        record = record_of(store, event.partition("-")[0]) or {"events": []}
-        if not (found := [one for one in record["events"] if one["id"] == event]):
+        record = record_of(store, event.partition("-")[0])
+        if not record or not (found := [x for x in events_in(record) if x["id"] == event]):
             raise LuccError(
                 f"{store.out}: the event {event} is not there; "
-                "name the folder that `lucc mine` wrote with --mined"
+                "name the folder that `lucc mine` wrote with --mined, or take its mark away"
             )
         pictures = store.picture(event, FRAME), store.picture(event, MASK)
+        if damaged := [file for file in pictures if not store.is_intact(record, file)]:
+            raise LuccError(
+                f"{damaged[0]}: lost or damaged; mine again, or take the mark of {event} away"
+            )
         marks.append(Mark(*pictures, found[0]["rotation"] // 90, real, record["source"]))
         settings.append(record["settings"])
-    return Review(marks, settings[0])
+    return Review(marks, settings[0], {one["profile"] for one in settings})

@@ -9,8 +9,8 @@ from itertools import islice
 
 from tqdm import tqdm
 
-from lucc_perception.files import atomic_path
 from lucc_perception.frames.frame import Skipped
+from lucc_perception.mining.reading import is_in_doubt
 from lucc_perception.mining.units import Job, Unit
 from lucc_perception.mining.worker import mine_unit
 
@@ -22,7 +22,7 @@ _LOG_FILE_SECONDS = 10.0
 
 
 def unfinished(job: Job, units: Sequence[Unit]) -> list[Unit]:
-    """Start a run in the job's store, and return the units that it lacks."""
+    """Start a run in the job's store, and return the units that it lacks or has in doubt."""
     store = job.store
     try:
         last = dict(json.loads(store.settings_file.read_bytes()))
@@ -32,11 +32,10 @@ def unfinished(job: Job, units: Sequence[Unit]) -> list[Unit]:
         logger.info(
             "the last run differs in its %s, so its events are not used", ", ".join(changed)
         )
-    with atomic_path(store.settings_file) as scratch:
-        scratch.write_text(json.dumps(job.signature, indent=1))
+    store.write_settings(job.signature)
     for key in store.progress():  # of a run that was killed
         store.note_progress(key, None)
-    left = [unit for unit in units if store.record(unit.key) is None]
+    left = [x for x in units if not (record := store.whole_record(x.key)) or is_in_doubt(record)]
     if len(left) < len(units):
         logger.info("%d of %d recordings are mined already", len(units) - len(left), len(units))
     return left

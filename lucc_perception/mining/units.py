@@ -81,7 +81,7 @@ def _path_of(found: Path | Video | Recording) -> Path:
 def _files_of(found: Path | Video | Recording) -> list[Path]:
     if isinstance(found, Video):
         beside = (calibration_beside(found.path, stream) for stream in range(found.streams))
-        return [found.path, *filter(None, beside)]
+        return [found.path, *filter(os.path.isfile, filter(None, beside))]
     return [found] if isinstance(found, Path) else found.files
 
 

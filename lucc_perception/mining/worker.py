@@ -9,6 +9,7 @@ from typing import Any
 from lucc_perception.anomaly.pipeline import AnomalyPipeline
 from lucc_perception.errors import LuccError, first_line
 from lucc_perception.frames.cameras import CameraSettings
+from lucc_perception.mining.reading import Reading
 from lucc_perception.mining.recording import RecordingMiner
 from lucc_perception.mining.units import Job, Unit, signature_of
 
@@ -26,10 +27,6 @@ class _Engines:
         self._held: tuple[Job, AnomalyPipeline] | None = None
 
     def pipeline(self, job: Job) -> AnomalyPipeline:
-        with suppress(OSError):  # a worker needs the directory only if a path is relative
-            os.chdir(job.directory)
-        if not job.store.settings_file.is_file():
-            raise LuccError(f"a worker cannot see {job.store.out}; they must share a file system")
         if self._held and self._held[0] == job:
             return self._held[1]
         own = signature_of(job.settings, job.topics)
@@ -45,9 +42,30 @@ class _Engines:
 _ENGINES = _Engines()
 
 
+def _enter(job: Job) -> None:
+    with suppress(OSError):  # a worker needs the directory only if a path is relative
+        os.chdir(job.directory)
+    if not os.access(job.store.settings_file, os.R_OK):
+        raise LuccError(
+            f"a worker cannot see {job.store.out}; they must share a file system and a user"
+        )
+
+
+def _stands(job: Job, unit: Unit) -> bool:
+    """Tell whether the store has all that can be read of a recording."""
+    if not (record := job.store.whole_record(unit.key)):
+        return False
+    with suppress(Exception):  # mining it names the cause
+        return not Reading(job, unit).gives_more(record)
+    return False
+
+
 def mine_unit(job: Job, unit: Unit) -> str | None:
     """Mine a recording into the store, or return why not. What would fail every unit raises."""
     with _ENGINES.lock:
+        _enter(job)
+        if _stands(job, unit):
+            return None
         pipeline = _ENGINES.pipeline(job)
         try:
             RecordingMiner(job, unit, pipeline).run()

@@ -3,6 +3,10 @@
 import json
 import os
 import shutil
+import stat
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 
 import cv2
 import numpy as np
@@ -14,9 +18,12 @@ from paint import BLUE, GREEN, RED, SIZE, road
 from pycocotools import mask as coco_masks
 from pycocotools.coco import COCO
 
+from lucc_perception.frames.bags import BagSource
+from lucc_perception.frames.frame import Skipped
 from lucc_perception.frames.images import read_image, write_image
 from lucc_perception.mining import ranking, recording
 from lucc_perception.mining.coco import polygons
+from lucc_perception.mining.review import read_review
 
 # pycocotools's own, under NumPy 2.
 pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation:DeprecationWarning")
@@ -154,6 +161,175 @@ def test_a_run_does_only_what_is_new_changed_damaged_or_for_other_settings(mine,
     assert (done, events) == (["a.mp4", "b.mp4"], [])
     assert "differs in its threshold" in messages
     assert again()[:2] == ([], first)
+
+
+@contextmanager
+def misread(file, start=0.0, end=1.0):
+    """For a while a part of a file reads as zeros, though its size and date stay."""
+    whole, facts = file.read_bytes(), file.stat()
+
+    def show(contents):
+        file.write_bytes(contents)
+        os.utime(file, ns=(facts.st_atime_ns, facts.st_mtime_ns))
+
+    start, end = (int(share * len(whole)) for share in (start, end))
+    show(whole[:start] + bytes(end - start) + whole[end:])
+    yield
+    show(whole)
+
+
+def two_things(path):
+    """A recording with a red thing and then a blue one, and the file that holds it."""
+    things = [[(RED, *AHEAD)] * (n < 10) + [(BLUE, *AHEAD)] * (n >= 30) for n in range(40)]
+    frames = [road(n, *some) for n, some in enumerate(things)]
+    if path.suffix == ".png":
+        write_image(path, frames[0])
+        return path
+    if path.suffix:
+        return make_video(path, frames)
+    make_bag(path, {"/front/compressed": frames}, path.name.upper())
+    return next(file for file in path.iterdir() if file.suffix != ".yaml")
+
+
+@pytest.mark.parametrize(
+    ("name", "part"),
+    [
+        ("a.png", (0, 1)),
+        ("a.mkv", (0.5, 1)),
+        ("a.mp4", (0.2, 0.9)),
+        ("sqlite3", (0.5, 1)),
+    ],
+)
+def test_a_read_error_lasts_no_longer_than_its_cause(mine, mined, tmp_path, name, part):
+    file, inputs = two_things(tmp_path / "in" / name), tmp_path / "in"
+    write_image(inputs / "clear.png", road(0))
+    expected = mine(inputs, out=tmp_path / "sound")[1]
+    with misread(file, *part):
+        status, events, _ = mine(inputs)
+        assert (status, events != expected) == (3, True)
+        mined.clear()
+        assert mine(inputs)[:2] == (3, events)
+        assert not mined
+    assert mine(inputs)[:2] == (0, expected)
+    assert mined == [name]
+
+
+def test_a_mark_finds_its_own_event_after_the_unit_is_done_again(mine, tmp_path, monkeypatch):
+    bag = two_things(tmp_path / "mcap").parent
+    shots, review = BagSource.shots, tmp_path / "out/review.json"
+
+    def mine_without(frames):
+        def failing(self):
+            lost = partial(Skipped, "", "Input/output error")
+            return (replace(x, load=lost) if x.index in frames else x for x in shots(self))
+
+        with monkeypatch.context() as patch:
+            patch.setattr(BagSource, "shots", failing)
+            return sorted(mine(bag)[1], key=lambda event: event["at"])
+
+    (blue,) = mine_without(range(10))
+    shown = (tmp_path / "out" / blue["image"]).read_bytes()
+    marks = [{"event": blue["id"], "verdict": "false"}]
+    review.write_text(json.dumps({"format": "lucc review 1", "folder": ".", "marks": marks}))
+    (_,) = mine_without(range(30, 40))  # only the red one
+    assert read_review(review).marks[0].image.read_bytes() == shown
+    shutil.rmtree(tmp_path / "out/.units")
+    assert [event["id"] == blue["id"] for event in mine_without(())] == [False, True]
+
+
+def test_an_id_does_not_pass_to_another_thing_in_the_same_place(mine, tmp_path):
+    photo, ids = tmp_path / "a.bmp", set()
+    for colour in RED, BLUE:
+        write_image(photo, road(0, (colour, *AHEAD)))
+        os.utime(photo, (0, 0))  # so that it is the same unit
+        ids.add(mine(photo)[1][0]["id"])
+        shutil.rmtree(tmp_path / "out/.units")
+    assert (len(ids), len({one.partition("-")[0] for one in ids})) == (2, 1)
+
+
+def test_a_calibration_that_cannot_be_used_is_named_until_it_can(mine, mined, tmp_path, request):
+    video = drive(tmp_path / "dash.mp4", (RED, *AHEAD), frames=3)
+    with misread(shutil.copy(request.config.rootpath / "sample/dash.yaml", tmp_path / "dash.yaml")):
+        for _ in range(2):
+            status, (event,), messages = mine(video)
+            assert (status, event["range"], mined) == (0, None, ["dash.mp4"])
+            texts = ((tmp_path / "out" / x).read_text() for x in ("report.html", "run-mine.json"))
+            assert all("dash.yaml: not a camera calibration" in x for x in (messages, *texts))
+    _, (event,), messages = mine(video)
+    assert 2 < event["range"] < 15
+    assert "dash.yaml" not in messages
+
+
+@pytest.mark.parametrize("kind", ["frame.jpg", "mask.png", "close.jpg", "clip.webp", "s.npy"])
+def test_a_unit_with_a_damaged_file_is_done_again(mine, tmp_path, kind):
+    video = drive(tmp_path / "a.mp4", (RED, *AHEAD), frames=3)
+    first = mine(video)[:2]
+    (file,) = tmp_path.glob(f"out/.units/*/*{kind}")
+    whole = file.read_bytes()
+    file.write_bytes(whole[:-5] + bytes([whole[-5] ^ 1]) + whole[-4:])
+    assert mine(video)[:2] == first
+    assert file.read_bytes() == whole
+
+
+def test_a_unit_of_0_3_0_stands_until_a_picture_is_damaged_and_keeps_its_ids(mine, mined, tmp_path):
+    video = drive(tmp_path / "a.mp4", (RED, *AHEAD), frames=3)
+    key, number = mine(video)[1][0]["id"].split("-")
+    file = tmp_path / f"out/.units/{key}.json"
+    record = json.loads(file.read_text().replace(f"{key}-{number}", f"{key}-0"))
+    keys = (
+        "source",
+        "settings",
+        "backend",
+        "absent_cameras",
+        "topics",
+        "left_out",
+        "events",
+        "counts",
+    )
+    file.write_text(json.dumps({name: record[name] for name in keys}))
+    pictures = [
+        x.rename(x.with_name(x.name.replace(number, "0"))) for x in tmp_path.rglob(f"{number}-*")
+    ]
+    mined.clear()
+    status, events, _ = mine(video)
+    assert (status, events[0]["id"], mined) == (0, f"{key}-0", [])
+    old = file.read_text()
+    for picture in pictures:
+        file.write_text(old)
+        picture.write_bytes((whole := picture.read_bytes())[: len(whole) // 2])
+        assert mine(video)[:2] == (0, events)
+        assert picture.read_bytes() == whole
+
+
+@pytest.fixture
+def no_umask():
+    earlier = os.umask(0)
+    yield
+    os.umask(earlier)
+
+
+@pytest.mark.usefixtures("no_umask")
+def test_folders_are_private_from_the_start_unless_the_user_says_otherwise(
+    mine, tmp_path, monkeypatch
+):
+    def mode(path):
+        return stat.S_IMODE(os.stat(path).st_mode)  # noqa: PTH116
+
+    video, out = drive(tmp_path / "a.mp4", (RED, *AHEAD), frames=3), tmp_path / "new/out"
+    made, make = [], os.mkdir
+    monkeypatch.setattr(
+        os, "mkdir", lambda path, *more: (make(path, *more), made.append(mode(path)))
+    )
+    mine(video, out=out)
+    assert set(made) == {0o700}
+    assert {mode(x) for x in [out.parent, *out.parent.rglob("*")] if x.is_dir()} == {0o700}
+    opened = [out, out / "images", out / ".units"]
+    for folder in opened:
+        folder.chmod(0o755)
+    made.clear()
+    mine(video, drive(tmp_path / "b.mp4", (BLUE, *AHEAD), frames=3), out=out)
+    assert (set(made), set(map(mode, opened))) == ({0o700}, {0o755})
+    assert mode(out / "report.html") == 0o600
 
 
 def test_an_ignore_mask_counts_by_its_contents_and_may_name_a_camera_of_one_recording(

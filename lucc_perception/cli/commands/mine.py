@@ -21,7 +21,7 @@ from lucc_perception.mining.units import Job, Unit, plan_units, signature_of
 
 logger = logging.getLogger(__name__)
 
-_NAMED = 100  # recordings with lost footage that are logged; the run's record lists them all
+_NAMED = 100  # recordings of each kind of trouble that are logged; the run's record lists them all
 
 
 def add_command(commands: Commands) -> None:
@@ -73,6 +73,8 @@ def _report(summary: Summary, job: Job, out: Path) -> int:
         logger.info("left out %d files and topics with no footage; run-mine.json lists them", stray)
     for reason in sorted(first_losses.values())[:_NAMED]:
         logger.warning("skipped %s", reason)
+    for reason in summary.uncalibrated[:_NAMED]:
+        logger.warning("no ranges in %s", reason)
     for name in sorted(
         {*(summary.absent_cameras or ()), *job.signature["topics"]} - summary.topics
     ):
@@ -108,4 +110,5 @@ def _run(options: argparse.Namespace) -> int:
         units.left_out = summary.left_out
         run.record |= {"settings": signature} | summary.counts
         run.record |= {"complete": not summary.lost, "backends": sorted(summary.backends)}
+        run.record["uncalibrated"] = summary.uncalibrated
     return _report(summary, job, out)
