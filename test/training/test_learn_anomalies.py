@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -87,6 +88,18 @@ def test_what_cannot_be_learned_safely_is_refused(marked, cause):
 def test_a_held_out_thing_is_never_learned_from():
     unlike = [one for look in (CONE, TYRE, BOX) for one in things("false", look, 1)]
     assert site.Outcome.of(site.held_out(NOTHING, unlike), 0.5).after["false"] == 3
+
+
+def test_false_things_of_one_recording_do_not_vouch_for_each_other():
+    views = [replace(one, origin="a.mp4") for one in things("false", CONE)]
+    trial = site.Outcome.of(site.held_out(NOTHING, views + things("drawn", BOX)), 0.5)
+    assert (trial.before["false"], trial.after["false"]) == (5, 5)
+
+
+def test_marks_that_were_learned_before_add_no_prototype():
+    marked = things("false", CONE) + things("drawn", BOX)
+    first = learn(marked)
+    assert len(site.fit(first, marked).radii) == len(first.radii)
 
 
 def test_a_second_review_adds_to_the_first_up_to_a_limit(monkeypatch):

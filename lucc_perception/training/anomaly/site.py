@@ -46,7 +46,10 @@ def fit(start: NormalThings, things: Sequence[Thing]) -> NormalThings:
     candidates = _patches(start, of["false"], 0.5)
     fresh, count = torch.empty(MOST_PROTOTYPES - len(start.radii), len(start.mean)), 0
     for patch in candidates:
-        if not (fresh[:count] @ patch >= _REDUNDANT).any():
+        # A review keeps its earlier marks, which `start` may have learned already.
+        if not any(
+            (some @ patch >= _REDUNDANT).any() for some in (start.prototypes, fresh[:count])
+        ):
             if count == len(fresh):
                 raise LuccError(
                     f"the false things need over {MOST_PROTOTYPES} prototypes; mark fewer"
@@ -107,7 +110,11 @@ class Outcome:
 
 
 def held_out(start: NormalThings, things: Sequence[Thing]) -> list[tuple[Thing, NormalThings]]:
-    """Pair each thing with what is learned without its recording, or else without it."""
+    """Pair each thing with what is learned without its recording.
+
+    Obstacles that are all from one are held out singly. False things are not: the others may show
+    the same object, so its going quiet would prove nothing.
+    """
     folds: dict[Thing, int] = {}
     for kind in ("false", "real", "drawn"):
         some = [thing for thing in things if thing.kind == kind]
@@ -115,7 +122,8 @@ def held_out(start: NormalThings, things: Sequence[Thing]) -> list[tuple[Thing, 
         numbers = origins if origins.any() else np.arange(len(some))
         folds.update(zip(some, (numbers % _FOLDS).tolist(), strict=True))
     fits = [fit(start, [x for x in things if folds[x] != fold]) for fold in range(_FOLDS)]
-    return [(thing, fits[folds[thing]]) for thing in things]
+    alone = len({thing.origin for thing in things if thing.kind == "false"}) == 1
+    return [(x, start if alone and x.kind == "false" else fits[folds[x]]) for x in things]
 
 
 def check(trial: Outcome, final: Outcome) -> None:

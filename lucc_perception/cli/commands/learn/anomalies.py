@@ -36,14 +36,14 @@ def _run(options: argparse.Namespace) -> None:
         raise LuccError("these events were mined with --segmenter, whose weights cannot learn")
     if len({mark.recording for mark in review.marks if not mark.real}) == 1:
         logger.warning(
-            "everything marked false is from one recording, so `held_out` cannot show "
-            "whether it stays quiet in others"
+            "everything marked false is from one recording, so `held_out` has no other to "
+            "learn from, and counts none of it as quiet"
         )
     settings = AnomalySettings(
         weights=options.weights,
         backbones=options.backbones,
         # What only a second look found is too small for the fast profile's patches.
-        profile="fast" if mined["profile"] == "fast" else "accurate",
+        profile="fast" if review.profiles == {"fast"} else "accurate",
         threshold=mined["threshold"],
     )
     start, out = settings.store, ModelStore(options.out, settings.store.backbones)
