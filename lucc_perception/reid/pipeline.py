@@ -159,6 +159,11 @@ class ReidPipeline:
         if farewells:
             self._ask(farewells)
 
+    def finish_retention(self) -> None:
+        """Erase all that is due from its own gallery, waiting for the clock if that is in doubt."""
+        if isinstance(self._identities, LocalIdentities):
+            self._identities.service.finish_retention()
+
     def close(self) -> None:
         """End every track, and free the engines and the gallery."""
         with self._resources:

@@ -1,4 +1,5 @@
 import json
+import os
 import random
 import shutil
 import sqlite3
@@ -8,6 +9,7 @@ import sys
 import time
 from contextlib import closing, contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -143,6 +145,60 @@ def test_the_file_is_private_and_has_one_writer(path, lucc):
         status, _, messages = lucc("gallery", "forget", path, 1)
     assert status == 1
     assert "another process is writing" in messages
+
+
+@pytest.fixture
+def wide_umask():
+    before = os.umask(0)
+    yield
+    os.umask(before)
+
+
+def modes(folder):
+    return {x.name: stat.S_IMODE(x.stat().st_mode) for x in folder.rglob("*")}
+
+
+@pytest.mark.usefixtures("wide_umask")
+@pytest.mark.parametrize("opened", [open_gallery, read_gallery])
+@pytest.mark.parametrize("copied", [(), ("-wal",), ("-wal", "-shm")])
+def test_a_gallery_that_was_copied_with_a_wide_mode_becomes_private(path, tmp_path, opened, copied):
+    copy = tmp_path / "copy/fleet.db"
+    copy.parent.mkdir()
+    with open_gallery(path) as gallery:
+        with gallery.transaction():
+            gallery.add_sighting(None, "gate", 0)
+        for suffix in ("", *copied):
+            shutil.copyfile(f"{path}{suffix}", f"{copy}{suffix}")
+    assert set(modes(copy.parent).values()) == {0o666}
+    with opened(copy) as gallery:
+        assert len(gallery.sightings()) == 4 + bool(copied)
+        assert set(modes(copy.parent).values()) == {0o600}
+
+
+@pytest.mark.usefixtures("wide_umask")
+def test_each_file_of_an_export_is_private_and_the_users_folder_keeps_its_mode(
+    path, lucc, tmp_path
+):
+    (out := tmp_path / "public").mkdir(0o755)
+    assert lucc("gallery", "export", path, "--out", out)[0] == 0
+    found = modes(out)
+    assert found.keys() >= {"identities.json", "report.html", "visits.csv", "0.jpg", "1_1_0.jpg"}
+    assert found == {name: 0o600 if "." in name else 0o700 for name in found}
+    assert modes(tmp_path)["public"] == 0o755
+
+
+def test_an_interrupted_embedding_leaves_the_one_file_as_it_was(path):
+    with writing(path) as gallery:
+        for embedding in unit(np.random.default_rng(1), 300):
+            store(gallery, embedding)
+    before = files_beside(path)
+
+    def embed(_):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt) as held, open_gallery(path) as gallery:
+        gallery.adopt_weights(SimpleNamespace(weights_id="other", embed=embed))
+    assert (held.type, files_beside(path)) == (KeyboardInterrupt, before)
 
 
 def files_beside(path):

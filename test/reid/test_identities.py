@@ -190,3 +190,35 @@ def test_travel_times_are_learned_at_a_site(gallery, site, seconds, same):
         drive(service, {"b": (look, None)}, 100 * number + 30)
     first = drive(service, {"a": (RED, None)}, 1000)
     assert (drive(service, {"b": (like_red(0.87), None)}, 1000 + seconds) == first) == same
+
+
+@pytest.mark.parametrize(
+    ("site", "here", "there"),
+    [(Site(travel_times={("a", "b"): (20, 40)}), None, None), (None, (0, 0), (1000, 0))],
+)
+@pytest.mark.parametrize("stepping", ["a", "c"])
+def test_one_clock_stepping_back_lifts_no_limit_of_another_camera(
+    gallery, site, here, there, stepping
+):
+    service = IdentityService(gallery, THRESHOLD, site)
+    drive(service, {"c": (BLUE, None)}, 99)
+    (first,) = drive(service, {"a": (RED, here)}, 100)
+    drive(service, {stepping: (BLURRED, None)}, 40)
+    assert drive(service, {"b": (RED, there)}, 105) != [first]
+
+
+@pytest.mark.parametrize(("back_at", "same"), [(None, True), (110, False)])
+def test_a_camera_that_stepped_back_is_compared_again_once_it_agrees(gallery, back_at, same):
+    service = IdentityService(gallery, THRESHOLD, Site(travel_times={("a", "b"): (20, 40)}))
+    drive(service, {"b": (BLUE, None)}, 150)
+    (first,) = drive(service, {"a": (RED, None)}, 100)
+    drive(service, {"b": (BLUE, None)}, 50)
+    if back_at:
+        drive(service, {"a": (BLURRED, None), "b": (BLUE, None)}, back_at)
+    assert (drive(service, {"b": (RED, None)}, 112) == [first]) == same
+
+
+def test_when_a_bag_loops_the_limits_hold_within_each_round_alone(service):
+    drive(service, {"a": (RED, (0, 0)), "b": (BLUE, (1000, 0))}, 1)
+    drive(service, {"a": (BLURRED, (0, 0)), "b": (np.eye(4, 256)[3], (1000, 0))}, 900)
+    assert drive(service, {"a": (BLUE, (0, 0)), "b": (BLUE, (1000, 0))}, 2) == [2, 5]

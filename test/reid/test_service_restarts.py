@@ -1,8 +1,10 @@
 """What the identity service promises across restarts, and over time."""
 
+import shutil
 import sqlite3
 import time
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,17 +12,18 @@ import pytest
 from lucc_perception.reid.gallery.store import open_gallery, read_gallery
 from lucc_perception.reid.identity.service import IdentityService
 from lucc_perception.reid.observation import Assignment, Batch, Observation, Seen
+from lucc_perception.reid.site import Site
 from lucc_perception.reid.views import Similarity, View
 
 RED, BLUE, GREEN = np.eye(3, 256, dtype=np.float32)
-DAY = 86400
+DAY, YEAR = 86400, 365 * 86400
 
 
 @contextmanager
-def running(path, retention_days=0):
+def running(path, retention_days=0, site=None):
     with open_gallery(path) as gallery:
         gallery.load_index(Similarity(np.zeros((2, 256), np.float32)), 100)
-        yield IdentityService(gallery, 0.9, retention_days=retention_days), gallery
+        yield IdentityService(gallery, 0.9, site, retention_days), gallery
 
 
 def crop(seed):
@@ -38,16 +41,39 @@ def path(tmp_path):
     return tmp_path / "site.db"
 
 
+class Computer:
+    """Has been up for an hour. Its time passes only when it is told to, or somebody sleeps."""
+
+    def __init__(self, monkeypatch):
+        self.true, self.error, self.uptime, self._patch = 1.8e9, 0, 3600.0, monkeypatch.setattr
+        self._patch(time, "time", lambda: self.true + self.error)
+        self._patch(time, "monotonic", lambda: self.uptime)
+        self._patch(time, "clock_gettime", lambda _: self.uptime)
+        self._patch(time, "sleep", self.wait)
+
+    def wait(self, seconds):
+        self.true += seconds
+        self.uptime += seconds
+
+    def reboot(self, off=60, error=0):
+        self.true, self.error, self.uptime = self.true + off, error, 20.0
+        self._patch("lucc_perception.reid.gallery.clock.boot_id", lambda x=str(self.true): x)
+
+    def idle(self, service, seconds, step=10):
+        for _ in range(seconds // step):
+            service.maintain()
+            self.wait(step)
+        service.maintain()
+
+
 @pytest.fixture
-def wait(monkeypatch):
-    """Moves the computer's clocks on."""
+def computer(monkeypatch):
+    return Computer(monkeypatch)
 
-    def wait(seconds):
-        for name in ("time", "monotonic"):
-            clock = getattr(time, name)
-            monkeypatch.setattr(time, name, lambda clock=clock: clock() + seconds)
 
-    return wait
+@pytest.fixture
+def wait(computer):
+    return computer.wait
 
 
 def test_a_batch_is_applied_once_and_answered_again_after_a_restart(path):
@@ -131,6 +157,175 @@ def test_what_ran_out_between_runs_is_gone_at_the_start(path, wait):
     with running(path, retention_days=1) as (service, gallery):
         service.maintain()
         assert not gallery.sightings()
+
+
+def cameras(gallery):
+    return [one.camera for one in gallery.sightings()]
+
+
+@pytest.fixture
+def stored(path, computer):
+    """One sighting is 20 days old, and one is new."""
+    with running(path) as (service, _):
+        service.observe(passing("old", 1, RED))
+        computer.wait(20 * DAY)
+        service.observe(passing("new", 1, BLUE))
+
+
+@pytest.mark.usefixtures("stored")
+@pytest.mark.parametrize("error", [YEAR, -YEAR, -1.8e9])
+@pytest.mark.parametrize("seconds", [3, 3000])
+@pytest.mark.parametrize("from_the_start", [False, True])
+def test_a_jump_of_the_clock_neither_erases_nor_preserves(
+    path, computer, error, seconds, from_the_start
+):
+    computer.error = error * from_the_start
+    with running(path, retention_days=30) as (service, gallery):
+        computer.idle(service, 2, step=1)
+        computer.error = error
+        service.observe(passing("meanwhile", 1, GREEN))
+        computer.idle(service, seconds, step=seconds // 3)
+        computer.error = 0
+        computer.idle(service, 600, step=100)
+        assert cameras(gallery) == ["old", "new", "meanwhile"]
+        computer.idle(service, 11 * DAY, step=DAY)
+        assert cameras(gallery) == ["new", "meanwhile"]
+        computer.idle(service, 20 * DAY, step=DAY)
+        assert cameras(gallery) == []
+
+
+@pytest.mark.usefixtures("stored")
+@pytest.mark.parametrize("step", [YEAR, -YEAR])
+def test_a_jump_of_a_cameras_stamps_does_not_change_an_age(path, computer, step):
+    with running(path, retention_days=30) as (service, gallery):
+        service.observe(passing("jumps", 1, GREEN, start=20 * YEAR, ends=False))
+        service.observe(passing("jumps", 1, GREEN, start=20 * YEAR + 10 * step))
+        computer.idle(service, 29 * DAY, step=DAY)
+        assert cameras(gallery) == ["new", "jumps"]
+        computer.idle(service, 2 * DAY, step=DAY)
+        assert cameras(gallery) == []
+
+
+@pytest.mark.usefixtures("stored")
+@pytest.mark.parametrize(
+    ("error", "seconds"), [(0, 10), (YEAR, 10), (YEAR, 200), (-YEAR, 3000), (-1.8e9, 3000)]
+)
+def test_weeks_without_power_count_once_the_clock_is_right(path, computer, error, seconds):
+    computer.reboot(off=14 * DAY, error=error)
+    with running(path, retention_days=30) as (service, gallery):
+        service.observe(passing("after", 1, GREEN))
+        computer.idle(service, seconds)
+        assert cameras(gallery) == ["old", "new", "after"]
+        computer.error = 0
+        computer.idle(service, 300)
+        assert cameras(gallery) == ["new", "after"]
+        computer.idle(service, 29 * DAY, step=DAY)
+        assert cameras(gallery) == ["after"]
+        computer.idle(service, 2 * DAY, step=DAY)
+        assert cameras(gallery) == []
+
+
+@pytest.mark.usefixtures("stored")
+@pytest.mark.parametrize("error", [YEAR, -YEAR])
+def test_a_clock_that_is_wrong_as_the_power_goes_does_not_change_the_gap(path, computer, error):
+    computer.error = error
+    with running(path) as (service, _):
+        computer.idle(service, 600)
+    computer.reboot(off=14 * DAY)
+    with running(path, retention_days=30) as (service, gallery):
+        computer.idle(service, 300)
+        assert cameras(gallery) == ["new"]
+
+
+def test_a_gallery_that_was_made_before_the_clock_was_set_outlasts_a_boot(path, computer):
+    computer.error = -YEAR
+    with running(path) as (service, _):
+        service.observe(passing("a", 1, RED))
+        computer.error = 0
+        computer.idle(service, 10)
+    for off, expected in ((60, ["a"]), (31 * DAY, [])):
+        computer.reboot(off)
+        with running(path, retention_days=30) as (service, gallery):
+            computer.idle(service, 300)
+            assert cameras(gallery) == expected
+
+
+@pytest.mark.usefixtures("stored")
+def test_a_computer_that_is_never_on_for_long_still_erases(path, computer):
+    for off in (14 * DAY, 60, 60):
+        computer.reboot(off)
+        with running(path, retention_days=30) as (service, gallery):
+            computer.idle(service, 120)
+            left = cameras(gallery)
+    assert left == ["new"]
+
+
+@pytest.mark.usefixtures("stored")
+def test_a_short_run_after_a_boot_waits_only_if_something_may_be_due(path, computer):
+    for off, expected, waits in ((DAY, ["old", "new"], False), (14 * DAY, ["new"], True)):
+        computer.reboot(off)
+        with running(path, retention_days=30) as (service, gallery):
+            service.finish_retention()
+            assert (cameras(gallery), computer.uptime > 20) == (expected, waits)
+
+
+@pytest.mark.usefixtures("stored")
+def test_forgetting_by_age_takes_no_jump_for_time(path, computer, lucc):
+    computer.error = YEAR
+    assert "forgot 0 " in lucc("gallery", "forget", path, "--older-than", 30)[2]
+    computer.reboot(off=14 * DAY)
+    assert "forgot 1 " in lucc("gallery", "forget", path, "--older-than", 30)[2]
+
+
+@pytest.mark.parametrize(("days", "expected"), [(29, 4), (31, 0)])
+def test_a_gallery_of_release_0_3_0_ages_by_its_dates(path, computer, days, expected):
+    shutil.copy(Path(__file__).with_name("data") / "gallery-0.3.0.db", path)
+    with read_gallery(path) as gallery:
+        computer.true = gallery.sightings()[0].recorded + days * DAY
+    computer.error = YEAR
+    with running(path, retention_days=30) as (service, gallery):
+        computer.idle(service, 3, step=1)
+        assert len(cameras(gallery)) == 4
+        computer.error = 0
+        computer.idle(service, 40)
+        assert len(cameras(gallery)) == expected
+
+
+def test_a_date_that_release_0_3_0_took_from_a_clock_far_ahead_runs_out(path, computer):
+    shutil.copy(Path(__file__).with_name("data") / "gallery-0.3.0.db", path)
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute("UPDATE sightings SET recorded = ? + (id = 5) * 9e7", (time.time() - 9,))
+    with running(path, retention_days=30) as (service, gallery):
+        computer.idle(service, 29 * DAY, step=DAY)
+        assert len(cameras(gallery)) == 4
+        computer.idle(service, 3 * DAY, step=DAY)
+        assert cameras(gallery) == []
+
+
+@pytest.mark.parametrize("forgotten", [True, False])
+def test_nothing_of_an_erased_vehicle_stays_in_a_senders_answers(path, wait, forgotten):
+    with running(path, retention_days=2) as (service, gallery):
+        service.observe(passing("back door", 1, RED), Batch("north", 1))
+        wait(DAY)
+        service.observe(passing("b", 2, BLUE), Batch("south", 1))
+        if forgotten:
+            gallery.forget([1])
+        else:  # it is a regular, of which only that sighting ends
+            service.observe(passing("c", 3, RED))
+            wait(1.5 * DAY)
+            service.maintain()
+        assert service.observe(passing("back door", 1, RED), Batch("north", 1)) == []
+        assert service.answers_to(Batch("south", 1)) == [Assignment("b", 2, 2)]
+        assert not any(b"back door" in file.read_bytes() for file in path.parent.iterdir())
+
+
+@pytest.mark.parametrize(("start", "expected"), [(18 * 10**9, 2), (0, 1)])
+def test_a_travel_time_holds_across_a_restart_if_stamps_are_dates(path, start, expected):
+    site = Site(travel_times={("a", "b"): (60, 600)})
+    with running(path, site=site) as (service, _):
+        service.observe(passing("a", 1, RED, start))
+    with running(path, site=site) as (service, _):
+        assert service.observe(passing("b", 1, RED, start + 200)) == [Assignment("b", 1, expected)]
 
 
 def test_a_reader_delays_the_overwriting_and_that_is_reported(path, wait):

@@ -10,6 +10,7 @@ from typing import Any
 from lucc_perception.cli.options import Commands, add_settings, positive, read_settings
 from lucc_perception.drawing.report import write_report
 from lucc_perception.errors import LuccError
+from lucc_perception.files import make_private_folder
 from lucc_perception.frames.images import read_image
 from lucc_perception.reid.embedder import Embedder
 from lucc_perception.reid.gallery.file import back_up
@@ -79,31 +80,37 @@ def _backup(options: argparse.Namespace) -> None:
     logger.info("copied %s to %s", options.gallery, options.out)
 
 
+def _write_private(path: Path, data: bytes) -> None:
+    """The file's own mode goes with it into any folder."""
+    path.touch(0o600, exist_ok=False)
+    path.write_bytes(data)
+
+
 def _export(options: argparse.Namespace) -> None:
     out, tracks = options.out, 0
     with read_gallery(options.gallery) as gallery:
         entries = gallery.histories(options.identities)
         if out.exists() and any(out.iterdir()):
             raise LuccError(f"{out}: is not empty; export to a new folder")
-        (out / "crops").mkdir(0o700, parents=True)
-        out.chmod(0o700)
+        make_private_folder(out / "crops")
         for entry in entries:
             for sighting in entry["sightings"]:
                 sighting["crops"] = []
                 for place, jpeg in enumerate(gallery.crops(sighting["sighting"])):
                     name = f"crops/{entry['identity']}_{sighting['sighting']}_{place}.jpg"
-                    (out / name).write_bytes(jpeg)
+                    _write_private(out / name, jpeg)
                     sighting["crops"].append(name)
                 trusted = gallery.strip(sighting["sighting"], only_trusted=True)
                 folder = out / "tracks" / f"{entry['identity']}_{sighting['sighting']}"
                 for place, jpeg in enumerate(trusted):
-                    folder.mkdir(parents=True, exist_ok=True)
-                    (folder / f"{place}.jpg").write_bytes(jpeg)
+                    make_private_folder(folder)
+                    _write_private(folder / f"{place}.jpg", jpeg)
                 tracks += bool(trusted)
         sightings = gallery.sightings(options.identities)
         write_report(out / "report.html", gallery, sightings)
         write_visits(out / "visits.csv", sightings)
-    (out / "identities.json").write_text(json.dumps(entries, indent=1))  # last: marks it as whole
+    # Last, since it marks the export as whole.
+    _write_private(out / "identities.json", json.dumps(entries, indent=1).encode())
     logger.info(
         "%d identities in %s; %d tracks to learn from in tracks/", len(entries), out, tracks
     )
@@ -118,5 +125,7 @@ def _forget(options: argparse.Namespace) -> None:
     if not options.gallery.is_file():
         raise LuccError(f"{options.gallery}: no such gallery")
     with open_gallery(options.gallery) as gallery:
-        chosen = options.identities or gallery.not_seen_for(86400 * options.older_than)
+        if not (chosen := options.identities):
+            gallery.await_clock(age := 86400 * options.older_than)
+            chosen = gallery.not_seen_for(age)
         logger.info("forgot %d identities", gallery.forget(chosen))

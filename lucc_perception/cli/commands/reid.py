@@ -84,6 +84,7 @@ def _run(options: argparse.Namespace) -> int:
         with closing(pipeline):
             earlier = pipeline.records.last_sighting()
             follow_footage(pipeline, rounds(progress), log, run.folder)
+            pipeline.finish_retention()
             sightings = pipeline.records.sightings(after=earlier)
             seen_now = sorted({one.identity for one in sightings})
             histories = pipeline.records.sightings(seen_now) if seen_now else []

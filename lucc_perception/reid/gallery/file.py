@@ -3,83 +3,16 @@
 import fcntl
 import os
 import sqlite3
+import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from lucc_perception.errors import LuccError
 from lucc_perception.files import atomic_path
+from lucc_perception.reid.gallery import schema
 
-FORMAT = 1
 BUSY_SECONDS = 5
-_APPLICATION_ID = int.from_bytes(b"LUCC", "big")
-_SCHEMA = f"""
-BEGIN;
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT};
-CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
--- AUTOINCREMENT never gives a number out twice. `seen_after` is the highest number that had been
--- given out when this identity was last seen.
-CREATE TABLE identities (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    merged_into INTEGER REFERENCES identities ON DELETE CASCADE,
-    seen_after INTEGER NOT NULL DEFAULT 0
-);
--- `recorded` plus the sighting's length is when it was last stored, in seconds since 1970.
-CREATE TABLE sightings (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    identity INTEGER NOT NULL REFERENCES identities ON DELETE CASCADE,
-    camera TEXT NOT NULL,
-    first_ns INTEGER NOT NULL,
-    last_ns INTEGER NOT NULL,
-    recorded REAL NOT NULL
-);
--- `best` marks the few views of each identity and orientation that are matched against.
-CREATE TABLE views (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    sighting INTEGER NOT NULL REFERENCES sightings ON DELETE CASCADE,
-    orientation INTEGER NOT NULL,
-    quality REAL NOT NULL,
-    best INTEGER NOT NULL DEFAULT 1,
-    embedding BLOB NOT NULL
-);
-CREATE TABLE crops (
-    view INTEGER PRIMARY KEY REFERENCES views ON DELETE CASCADE,
-    jpeg BLOB NOT NULL
-);
--- Identities that have shared a frame, and so are never merged. Each pair is there both ways round.
-CREATE TABLE apart (
-    identity INTEGER NOT NULL REFERENCES identities ON DELETE CASCADE,
-    other INTEGER NOT NULL REFERENCES identities ON DELETE CASCADE,
-    PRIMARY KEY (identity, other)
-) WITHOUT ROWID;
-CREATE INDEX apart_by_other ON apart (other);
-CREATE INDEX identities_by_recency ON identities (seen_after);
-CREATE INDEX identities_by_merge ON identities (merged_into);
-CREATE INDEX sightings_by_identity ON sightings (identity);
-CREATE INDEX views_by_sighting ON views (sighting);
-COMMIT;
-"""
-LAST_STORED = "recorded + (last_ns - first_ns) / 1e9"  # of a sighting, in seconds since 1970
-# A gallery of 0.2.0 gains these tables, and 0.2.0 still opens it.
-_SIGHTING = "REFERENCES sightings ON DELETE CASCADE"
-_LATER_TABLES = {
-    # Crops from all along a sighting.
-    "strips": f"""(id INTEGER PRIMARY KEY, sighting INTEGER NOT NULL {_SIGHTING},
-        trusted INTEGER NOT NULL, jpeg BLOB NOT NULL)""",
-    # A sighting without a row has no type or motion, and only its stamps to tell the time.
-    "details": f"""(sighting INTEGER PRIMARY KEY {_SIGHTING}, kind TEXT, motion TEXT,
-        clock TEXT NOT NULL, clock_offset_ns INTEGER NOT NULL)""",
-    # The last batch of each sender, and its answers as JSON.
-    "senders": "(name TEXT PRIMARY KEY, sequence INTEGER NOT NULL, answers TEXT NOT NULL)",
-}
-_MIGRATION = f"""
-BEGIN;
-{"".join(f"CREATE TABLE IF NOT EXISTS {name} {fields};" for name, fields in _LATER_TABLES.items())}
-CREATE INDEX IF NOT EXISTS strips_by_sighting ON strips (sighting);
-CREATE INDEX IF NOT EXISTS sightings_by_age ON sightings ({LAST_STORED});
-COMMIT;
-"""
 _CHECKED_BYTES = 2**28  # a larger file would hold up a start; SQLite checks each page that it uses
 
 
@@ -108,41 +41,61 @@ def _connect(path: Path | None, options: str) -> sqlite3.Connection:
     return database
 
 
-def _is_blank(database: sqlite3.Connection, path: Path, thorough: bool) -> bool:
-    """Check a file, and tell whether it has yet to become a gallery."""
+@contextmanager
+def _made_private(path: Path) -> Iterator[None]:
+    """Close a gallery's files to others before SQLite opens it, since that hands on its mode.
+
+    If the block refuses the file, they get their modes back. On a read-only mount, or with
+    another's files, nothing can be changed.
+    """
+    with ExitStack() as undo:
+        for one in (path, *(companion(path, suffix) for suffix in ("-wal", "-shm", "-journal"))):
+            with suppress(OSError):
+                if (mode := stat.S_IMODE(one.stat().st_mode)) & 0o077:
+                    one.chmod(mode & 0o600)
+                    undo.callback(_restore_mode, one, mode)
+        yield
+        undo.pop_all()
+
+
+def _restore_mode(path: Path, mode: int) -> None:
+    with suppress(OSError):
+        path.chmod(mode)
+
+
+def _format_of(database: sqlite3.Connection, path: Path, thorough: bool) -> int:
+    """Check a file, and return its format; 0 if it has yet to become a gallery."""
     application, version = (
         database.execute(f"PRAGMA {p}").fetchone()[0] for p in ("application_id", "user_version")
     )
     if not application and not database.execute("SELECT 1 FROM sqlite_master").fetchone():
-        return True
-    if application != _APPLICATION_ID:
+        return 0
+    if application != schema.APPLICATION_ID or version < 1:
         raise LuccError(f"{path}: an SQLite file, but not a gallery")
-    if version > FORMAT:
+    if version > schema.FORMAT:
         raise LuccError(f"{path}: gallery format {version} needs a newer release")
     if thorough and database.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
         raise LuccError(f"{path}: the gallery is damaged; it was left as it is")
-    return False
+    return version
 
 
 @contextmanager
 def open_for_reading(path: Path) -> Iterator[sqlite3.Connection]:
-    """Open a snapshot of a gallery, also while a node writes to it. No file is made or changed."""
+    """Open a snapshot of a gallery, also while a node writes to it. It needs no right to write."""
     if not path.is_file():
         raise LuccError(f"{path}: no such gallery")
     # SQLite's readers would make the files that they lock by. Only a writer should.
     logged, shared = (companion(path, suffix).exists() for suffix in ("-wal", "-shm"))
     options = "&immutable=1" if not logged else "" if shared else "&vfs=unix-none"
     modified = path.stat().st_mtime_ns
-    with gallery_errors(path), closing(_connect(path, f"mode=ro{options}")) as database:
-        database.execute("BEGIN")
-        if _is_blank(database, path, thorough=False):
-            with open_for_writing(None) as empty:
-                yield empty
-        else:
-            tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
-            for name in _LATER_TABLES.keys() - tables:
-                database.execute(f"CREATE TEMP TABLE {name} {_LATER_TABLES[name]}")
-            yield database
+    with ExitStack() as stack, gallery_errors(path):
+        with _made_private(path):
+            database = stack.enter_context(closing(_connect(path, f"mode=ro{options}")))
+            database.execute("BEGIN")
+            version = _format_of(database, path, thorough=False)
+        if version:
+            schema.stand_in_for_missing_tables(database)
+        yield database if version else stack.enter_context(open_for_writing(None))
     if options and path.stat().st_mtime_ns != modified:
         raise LuccError(f"{path}: a writer started while the gallery was read; try again")
 
@@ -151,7 +104,7 @@ def open_for_reading(path: Path) -> Iterator[sqlite3.Connection]:
 def open_for_writing(path: Path | None) -> Iterator[sqlite3.Connection]:
     """Open or create a gallery that only its owner can read; with no path, one in memory."""
     with ExitStack() as stack, gallery_errors(path):
-        blank = True
+        version = 0
         if path:
             path.parent.mkdir(parents=True, exist_ok=True)
             lock = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
@@ -162,8 +115,9 @@ def open_for_writing(path: Path | None) -> Iterator[sqlite3.Connection]:
                 raise LuccError(f"{path}: another process is writing to this gallery") from error
         database = stack.enter_context(closing(_connect(path, "mode=rw")))
         if path:
-            blank = _is_blank(database, path, thorough=path.stat().st_size <= _CHECKED_BYTES)
-            os.fchmod(lock, 0o600)
+            with _made_private(path):
+                version = _format_of(database, path, path.stat().st_size <= _CHECKED_BYTES)
+            os.fchmod(lock, 0o600)  # fails for another's file, which could not be kept private
         # What is committed survives a power cut, and what is forgotten is overwritten.
         for pragma in (
             "journal_mode = WAL",
@@ -172,10 +126,8 @@ def open_for_writing(path: Path | None) -> Iterator[sqlite3.Connection]:
             "foreign_keys = ON",
         ):
             database.execute(f"PRAGMA {pragma}")
-        if blank:
-            database.executescript(_SCHEMA)
-        database.executescript(_MIGRATION)
         try:
+            schema.migrate(database, version)
             yield database
         finally:
             # Closing does this only if nobody else has the file open.

@@ -2,7 +2,6 @@
 
 import json
 import sqlite3
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -10,7 +9,6 @@ from typing import Any
 
 from lucc_perception.errors import LuccError
 from lucc_perception.frames.timebase import STAMPS, Timebase, iso_time
-from lucc_perception.reid.gallery.file import LAST_STORED
 from lucc_perception.reid.observation import Answer, Assignment, Batch, Merge
 
 
@@ -69,7 +67,8 @@ class Records:
 
     def _sightings(self, condition: str, *values: Any) -> list[Sighting]:
         rows = self._database.execute(
-            "SELECT sightings.*, kind, motion, clock, clock_offset_ns FROM sightings "
+            "SELECT id, identity, camera, first_ns, last_ns, recorded, "
+            "kind, motion, clock, clock_offset_ns FROM sightings "
             f"LEFT JOIN details ON sighting = id WHERE {condition} ORDER BY identity, id",
             values,
         )
@@ -83,6 +82,10 @@ class Records:
         return self._sightings(
             "+id > ? AND identity IN (SELECT value FROM json_each(?))", after, resolved
         )
+
+    def latest_sightings(self, count: int) -> list[Sighting]:
+        """Return the sightings that began last."""
+        return sorted(self.sightings(after=self.last_sighting() - count), key=lambda x: x.number)
 
     def sighting_at(self, identity: int, camera: str, first_ns: int) -> Sighting | None:
         """Return the sighting of a published number that began then and there, if it is stored."""
@@ -141,9 +144,3 @@ class Records:
         """Return JPEG crops from all along a sighting, in order; none before it has ended."""
         query = "SELECT jpeg FROM strips WHERE sighting = ? AND trusted >= ? ORDER BY id"
         return [jpeg for (jpeg,) in self._database.execute(query, (sighting, only_trusted))]
-
-    def not_seen_for(self, seconds: float) -> list[int]:
-        """Return the identities whose every sighting ended that long ago."""
-        query = f"""SELECT identity FROM sightings GROUP BY identity
-            HAVING min(max({LAST_STORED}), ?1) <= ?1 - ?2"""
-        return [identity for (identity,) in self._database.execute(query, (time.time(), seconds))]

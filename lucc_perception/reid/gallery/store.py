@@ -3,11 +3,13 @@
 import json
 import logging
 import sqlite3
+import threading
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -16,8 +18,9 @@ from lucc_perception.arrays import Array
 from lucc_perception.errors import FrameError, LuccError
 from lucc_perception.frames.images import decode_image
 from lucc_perception.frames.timebase import Timebase
-from lucc_perception.reid.embedder import Embedder
-from lucc_perception.reid.gallery import file
+from lucc_perception.reid.embedder import MAX_BATCH, Embedder
+from lucc_perception.reid.gallery import file, schema
+from lucc_perception.reid.gallery.clock import GalleryClock
 from lucc_perception.reid.gallery.records import Records
 from lucc_perception.reid.gallery.searched import Candidate, SearchedViews, Shortlist
 from lucc_perception.reid.observation import Answer, Batch
@@ -37,6 +40,10 @@ class Gallery(Records):
     """Get one from `open_gallery` or `read_gallery`, and call `load_index` to search or add.
 
     Unless `keep_all`, only what is searched is kept, and no crop.
+
+    Attributes:
+        erasures: Rises whenever sightings are erased, for those who hold copies.
+
     """
 
     def __init__(self, database: sqlite3.Connection, path: Path | None, keep_all: bool) -> None:
@@ -47,6 +54,8 @@ class Gallery(Records):
         self._index_is_stale, self._capacity = False, 0
         self._in_transaction = self._is_full = False
         self._log_holds_erased = self._reader_holds_log = False
+        self._clock, self._interrupted = GalleryClock(database), threading.Event()
+        self.erasures = 0
 
     def __len__(self) -> int:
         """Return the number of embeddings that are searched."""
@@ -78,8 +87,10 @@ class Gallery(Records):
                 if self._index_is_stale and self._capacity:
                     self._fill_index()
                 yield
+                self._clock.keep()
                 self._check_files()
         except BaseException:
+            self._clock.reload()
             self._index_is_stale = True  # FAISS cannot roll back
             raise
         finally:
@@ -90,6 +101,22 @@ class Gallery(Records):
             inode = path.stat().st_ino if path.exists() else None
             if inode is None or self._files.setdefault(path, inode) != inode:
                 raise LuccError(f"{path}: was deleted, moved or replaced while it was in use")
+
+    def interrupt(self) -> None:
+        """Have `adopt_weights` and `load_index` fail soon, so that it can close. Any thread may."""
+        self._interrupted.set()
+
+    @contextmanager
+    def _chunks(self, size: int, query: str, *values: object) -> Iterator[Iterator[list[Any]]]:
+        """Go through a long query. A cursor that outlived an error would keep the file open."""
+
+        def fetch() -> list[Any]:
+            if self._interrupted.is_set():
+                raise LuccError("the gallery is being closed")
+            return cursor.fetchmany(size)
+
+        with closing(self._execute(query, values)) as cursor:
+            yield iter(fetch, [])
 
     def adopt_weights(self, embedder: Embedder, in_memory: bool = False) -> None:
         """Embed every crop again if other weights made the gallery: all of them or none.
@@ -105,11 +132,12 @@ class Gallery(Records):
             self._execute("CREATE INDEX temp.views_by_sighting ON views (sighting)")
         if count := self._execute("SELECT count(*) FROM views").fetchone()[0]:
             logger.info("the gallery was made with other weights; embedding %d crops again", count)
-        with nullcontext() if in_memory else self.transaction():
-            cursor = self._execute(
-                "SELECT view, jpeg FROM crops WHERE view IN (SELECT id FROM views)"
-            )
-            while rows := cursor.fetchmany(256):
+        query = "SELECT view, jpeg FROM crops WHERE view IN (SELECT id FROM views)"
+        with (
+            nullcontext() if in_memory else self.transaction(),
+            self._chunks(MAX_BATCH, query) as chunks,
+        ):
+            for rows in chunks:
                 try:
                     found = embedder.embed(decode_image(jpeg) for _, jpeg in rows)
                 except FrameError as error:
@@ -141,13 +169,10 @@ class Gallery(Records):
         return self._execute(query, (table,)).fetchone()[0]
 
     def _fill_index(self) -> None:
-        cursor = self._execute(
-            f"{_STORED_VIEWS} ORDER BY seen_after DESC, identities.id DESC LIMIT ?",
-            (self._capacity,),
-        )
+        query = f"{_STORED_VIEWS} ORDER BY seen_after DESC, identities.id DESC LIMIT ?"
         room = min(2 * self._last_number("views"), round(1.1 * self._capacity)) + _CHUNK
-        chunks = iter(lambda: cursor.fetchmany(_CHUNK), [])
-        self.searched = SearchedViews(self._similarity, chunks, room)
+        with self._chunks(_CHUNK, query, self._capacity) as chunks:
+            self.searched = SearchedViews(self._similarity, chunks, room)
         if not self._exact:
             self.searched.build_index()
         self._newest, self._index_is_stale = self._last_number("identities"), False
@@ -182,8 +207,23 @@ class Gallery(Records):
         """Begin a sighting of an identity, or of a new one, and return both their numbers."""
         if identity is None:
             identity = self._newest = self._insert("identities DEFAULT VALUES")
-        values = (identity, camera, first_ns, first_ns, time.time())
-        return identity, self._insert("sightings VALUES (NULL, ?, ?, ?, ?, ?)", *values)
+        values = (identity, camera, first_ns, first_ns, *self._clock.stamp())
+        return identity, self._insert("sightings VALUES (NULL, ?, ?, ?, ?, ?, ?)", *values)
+
+    @property
+    def highest_number(self) -> int:
+        """Return the number above which new identities begin."""
+        return self._last_number("identities")
+
+    def skip_numbers(self, highest: int) -> None:
+        """Give out only numbers above this one from now on."""
+        if highest > self.highest_number:
+            self._newest = self._insert("identities (id) VALUES (?)", highest)
+            self._execute("DELETE FROM identities WHERE id = ?", (highest,))
+
+    def adopt_number(self, identity: int) -> None:
+        """Make an identity of a number that was skipped, unless it is one already."""
+        self._execute("INSERT OR IGNORE INTO identities (id) VALUES (?)", (identity,))
 
     def _insert(self, into: str, *values: object) -> int:
         return self._execute(f"INSERT INTO {into}", values).lastrowid or 0
@@ -206,9 +246,9 @@ class Gallery(Records):
             return  # parked for so long that it fell out of a gallery in memory
         identity, camera = row
         self._execute(
-            "UPDATE sightings SET last_ns = ?1, recorded = ?2 - (?1 - first_ns) / 1e9 "
-            "WHERE id = ?3",
-            (last_ns, time.time(), sighting),
+            "UPDATE sightings SET last_ns = ?1, recorded = ?2 - (?1 - first_ns) / 1e9, "
+            "clock_lead = ?3 WHERE id = ?4",
+            (last_ns, *self._clock.stamp(), sighting),
         )
         self._execute("UPDATE identities SET seen_after = ? WHERE id = ?", (self._newest, identity))
         for view, crop in views:
@@ -284,24 +324,46 @@ class Gallery(Records):
         self._execute("DELETE FROM apart WHERE identity = ?1 OR other = ?1", (identity,))
         self._keep_best_views(into)
 
+    def await_clock(self, age: float) -> None:
+        """Wait while it is in doubt which sightings are `age` seconds old, as after a boot."""
+        if self._clock.doubts(age):
+            logger.info("waiting until the computer's clock can be believed, before erasing by it")
+        while self._clock.doubts(age):
+            time.sleep(1)
+            with self.transaction():  # reads the clock
+                pass
+
+    def not_seen_for(self, seconds: float) -> list[int]:
+        """Return the identities whose every sighting is known to have ended that long ago."""
+        query = f"""SELECT identity FROM sightings GROUP BY identity
+            HAVING min(max({schema.LAST_STORED}), ?1) <= ?1 - ?2"""
+        return [identity for (identity,) in self._execute(query, (self._clock.now(), seconds))]
+
+    def _note_erasure(self) -> None:
+        self._execute(schema.DROP_ERASED_ANSWERS)
+        self.erasures += 1
+        self._log_holds_erased = True
+
     def forget(self, identities: Sequence[int]) -> int:
         """Erase identities with their sightings and crops from the disk, and return how many."""
-        self._execute(f"PRAGMA user_version = {file.FORMAT}")  # a write, which any reader holds up
+        self._execute(f"PRAGMA user_version = {schema.FORMAT}")  # a write, which a reader holds up
         self._empty_log("nothing was forgotten")
         resolved = {(self.resolve(number),) for number in identities}
         with self.transaction():
             self._database.executemany("DELETE FROM identities WHERE id = ?", resolved)
+            self._note_erasure()
         self._index_is_stale = True
         self._empty_log("the forgotten crops are still on the disk")
         return len(resolved)
 
-    def expire(self, before: float, spared: Collection[int], most: int) -> dict[int, int]:
-        """Erase up to `most` sightings last stored `before`, and identities that have no other.
+    def expire(self, age: float, spared: Collection[int], most: int) -> dict[int, int]:
+        """Erase up to `most` sightings of `age` seconds, and identities that have no other.
 
         Returns those sightings with their identities. Follow the commit with `scrub`.
         """
-        query = f"""SELECT id, identity FROM sightings WHERE {file.LAST_STORED} <= ?
+        query = f"""SELECT id, identity FROM sightings WHERE {schema.LAST_STORED} <= ?
             AND id NOT IN (SELECT value FROM json_each(?)) LIMIT ?"""
+        before = self._clock.now() - age
         expired = dict(self._execute(query, (before, json.dumps(list(spared)), most)))
         changed = set()
         for sighting, identity in expired.items():
@@ -317,7 +379,8 @@ class Gallery(Records):
             self._rank_views("WHERE identity = ?", identity)
             if self.searched.remove(identity):
                 self._search_again(identity)
-        self._log_holds_erased |= bool(expired)
+        if expired:
+            self._note_erasure()
         return expired
 
     def scrub(self) -> None:

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
-from lucc_perception.frames.clock import FrameClock
 from lucc_perception.reid.gallery.searched import Candidate, Shortlist
 from lucc_perception.reid.gallery.store import Gallery
+from lucc_perception.reid.identity.eras import Eras
 from lucc_perception.reid.identity.matching import Verdict, choose, contenders, in_context
 from lucc_perception.reid.identity.motion import Motion
 from lucc_perception.reid.identity.timeline import Passage, Timeline
@@ -21,6 +21,7 @@ _ENOUGH_QUALITY = 1.8  # summed over a track's views
 _GOOD_QUALITY = 0.6  # with such a crop, what is no clear match is a new vehicle
 _FOUNDING_QUALITY = 0.8  # summed; a few glimpses that match nothing prove no new vehicle
 _REFRESH_NS = 5 * 10**9
+_RECALLED = 2000  # sightings
 _EXPIRY_SECONDS, _EXPIRED_AT_ONCE = 1.0, 200  # small steps, so that no assignment waits for long
 
 
@@ -47,7 +48,8 @@ class IdentityService:
         self._timeline = Timeline(site)
         self._cameras: dict[str, dict[int, Visit]] = defaultdict(dict)
         self._holders: dict[int, list[Visit]] = {}  # the live visits of each identity
-        self._clocks: dict[str, FrameClock] = defaultdict(FrameClock)
+        self._eras = Eras()
+        self._must_recall = True  # the timeline lacks what the gallery holds
         self._heard: dict[str, float] = {}  # when each camera last reported
         self._answers: list[Answer] = []
         self._retention_s, self._next_expiry = 86400 * retention_days, 0.0
@@ -60,13 +62,24 @@ class IdentityService:
         """
         try:
             with self._gallery.transaction():
+                if self._must_recall:
+                    self._recall()
                 yield
         except BaseException:
             self._cameras.clear()  # they may hold identities that were never stored
             self._holders.clear()
-            self._timeline.clear()
+            self._must_recall = True
             raise
         self._gallery.scrub()
+
+    def _recall(self) -> None:
+        """Let travel times hold across a restart. Stamps that are no dates begin anew each run."""
+        self._timeline.clear()
+        for one in self._gallery.latest_sightings(_RECALLED):
+            if one.clock_ns == (one.first_ns, one.last_ns):
+                passage = Passage(one.camera, one.first_ns, one.last_ns, ended=True)
+                self._timeline.add(one.identity, [passage])
+        self._must_recall = False
 
     def observe(
         self, observations: Sequence[Observation], batch: Batch | None = None
@@ -107,18 +120,20 @@ class IdentityService:
         last_ns: int,
         identity: int | None,
         views: Sequence[tuple[View, Crop]] = (),
+        is_foreign: bool = False,
     ) -> list[Answer]:
         """Carry on with a track that began before a restart, so that it stays one sighting.
 
         Returns its assignment. If the gallery lacks that sighting of `identity`, the track is
         undecided, with these views and crops as its evidence. One that is known is left as it is.
+        An identity that `is_foreign` has a number which this gallery skipped, and keeps that.
         """
         self._answers = []
         if known := self._cameras[camera].get(track):
             return [Assignment(camera, track, known.identity)] if known.identity else []
         with self.transaction():
             visit = self._cameras[camera][track] = Visit(track, Passage(camera, first_ns, last_ns))
-            self._heard[camera] = time.time()
+            self._heard[camera] = time.monotonic()
             for view, crop in views:
                 visit.add(view, crop)
             if identity and (stored := self._gallery.sighting_at(identity, camera, first_ns)):
@@ -127,23 +142,46 @@ class IdentityService:
                 visit.take_unsaved()  # they were saved before the restart
                 self._timeline.add(stored.identity, [visit.passage])
                 self._assign(visit, stored.identity)
+            elif identity and is_foreign:
+                self._gallery.adopt_number(identity)
+                self._begin_sighting(visit, self._gallery.resolve(identity))
+                self._save(visit)
         return self._answers
+
+    @property
+    def highest_number(self) -> int:
+        """Return the number above which new identities begin."""
+        return self._gallery.highest_number
+
+    def skip_numbers(self, highest: int) -> None:
+        """Leave the numbers up to this one to the vehicles that another gallery gave them to."""
+        with self.transaction():
+            self._gallery.skip_numbers(highest)
 
     def maintain(self) -> None:
         """Apply the retention period. Call it about once a second when nothing is observed."""
-        if self._retention_s and time.monotonic() >= self._next_expiry:
+        if time.monotonic() >= self._next_expiry:
+            with self.transaction():  # the gallery keeps its time, also with nothing to erase
+                pass
             # The first call takes all that ran out while nothing was running.
-            while self._expire() and not self._next_expiry:
+            while self._retention_s and self._expire() and not self._next_expiry:
                 pass
             self._next_expiry = time.monotonic() + _EXPIRY_SECONDS
 
+    def finish_retention(self) -> None:
+        """Erase all that is due, for a run that may end before the clock can be believed."""
+        if self._retention_s:
+            self._gallery.await_clock(self._retention_s)
+            while self._expire():
+                pass
+
     def _expire(self) -> bool:
         """Erase some of what is too old, except vehicles in view; tell whether more may be left."""
-        before = time.time() - self._retention_s
+        before = time.monotonic() - self._retention_s
         live = {x.sighting: x for holders in self._holders.values() for x in holders}
         spared = [key for key, x in live.items() if self._heard[x.passage.camera] > before]
         with self.transaction():
-            expired = self._gallery.expire(before, spared, _EXPIRED_AT_ONCE)
+            expired = self._gallery.expire(self._retention_s, spared, _EXPIRED_AT_ONCE)
             for sighting in expired.keys() & live.keys():  # its camera has fallen silent
                 self._release(live[sighting])
         return len(expired) == _EXPIRED_AT_ONCE
@@ -151,24 +189,22 @@ class IdentityService:
     def _follow(self, observation: Observation) -> list[Visit]:
         """Bring a camera's visits up to date, and return those that should be judged again."""
         camera, stamp_ns = observation.camera, observation.stamp_ns
-        visits, self._heard[camera] = self._cameras[camera], time.time()
+        visits, self._heard[camera] = self._cameras[camera], time.monotonic()
         for track in sorted(
             visits.keys() - observation.lost - {x.track for x in observation.visible}
         ):
             if visit := visits.get(track):
                 self._identify(visit, ending=True)
                 self._release(visit)
-        if observation.visible:
-            self._clocks[camera].tick(stamp_ns)
-            if self._clocks[camera].rewound:  # the other cameras are about to follow
-                self._timeline.clear()
-                self._clocks.clear()
+        if observation.visible or stamp_ns:  # a farewell has no stamp
+            self._eras.tick(camera, stamp_ns)
         visible, due = set(), []
         for seen in observation.visible:
             if seen.track not in visits:
                 visits[seen.track] = Visit(seen.track, Passage(camera, stamp_ns, stamp_ns))
             visible.add(visit := visits[seen.track])
             visit.passage.add(stamp_ns, seen.position)
+            visit.passage.era = self._eras.of(camera)
             visit.timebase, visit.kind = observation.timebase, seen.kind or visit.kind
             if seen.box is not None:
                 visit.motion.add(stamp_ns, seen.box.tolist())
@@ -240,13 +276,16 @@ class IdentityService:
             verdict.certain and sum(qualities) >= _FOUNDING_QUALITY
         )
         if verdict.identity or is_new:
-            identity, visit.sighting = self._gallery.add_sighting(
-                verdict.identity, visit.passage.camera, visit.passage.first_ns
-            )
-            self._timeline.add(identity, [visit.passage])
-            self._assign(visit, identity)
+            self._begin_sighting(visit, verdict.identity)
             if verdict.identity is None:  # else the identity's other views are new evidence
                 visit.note_compared()
+
+    def _begin_sighting(self, visit: Visit, identity: int | None) -> None:
+        identity, visit.sighting = self._gallery.add_sighting(
+            identity, visit.passage.camera, visit.passage.first_ns
+        )
+        self._timeline.add(identity, [visit.passage])
+        self._assign(visit, identity)
 
     def _assign(self, visit: Visit, identity: int) -> None:
         """In each camera one track holds an identity: of two, the one that was seen last."""

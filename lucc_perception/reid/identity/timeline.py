@@ -33,6 +33,7 @@ class Passage:
     first_ns: int
     last_ns: int
     ended: bool = False
+    era: int = 0  # see `Eras`
     fixes: deque[tuple[int, Position]] = field(default_factory=lambda: deque(maxlen=_FIXES))
     # The least x and y and the most, of wherever its positions allow it to have been.
     bounds: tuple[float, float, float, float] = (math.inf, math.inf, -math.inf, -math.inf)
@@ -124,8 +125,12 @@ class Timeline:
 
     def add(self, identity: int, passages: Iterable[Passage]) -> None:
         """Give passages to an identity."""
-        known = [*self._passages.pop(identity, []), *passages]
-        self._passages[identity] = sorted(known, key=lambda x: (not x.ended, x.last_ns))[-8:]
+        # One that is resumed takes the place of what was recalled of it.
+        known = {
+            (x.camera, x.era, x.first_ns): x for x in (*self._passages.pop(identity, []), *passages)
+        }
+        latest = sorted(known.values(), key=lambda x: (not x.ended, x.era, x.last_ns))
+        self._passages[identity] = latest[-8:]
         if len(self._passages) > self._most:
             del self._passages[next(iter(self._passages))]
 
@@ -134,7 +139,7 @@ class Timeline:
         self.add(into, self._passages.pop(identity, []))
 
     def clear(self) -> None:
-        """Forget the passages, as when time has jumped back. What was learned stays."""
+        """Forget the passages. What was learned stays."""
         self._passages.clear()
 
     def is_recent(self, passages: list[Passage], identity: int) -> bool:
@@ -143,7 +148,7 @@ class Timeline:
             max(ours.first_ns - theirs.last_ns, theirs.first_ns - ours.last_ns) < _RECENT_NS
             for ours in passages
             for theirs in self.of(identity)
-            if ours.camera == theirs.camera
+            if (ours.camera, ours.era) == (theirs.camera, theirs.era)
         )
 
     def most_evidence(self, passages: list[Passage], identity: int) -> float:
@@ -165,7 +170,7 @@ class Timeline:
             _place_evidence(one, other, self._max_speed)
             for one in passages
             for other in theirs
-            if one.fixes and other.fixes
+            if one.fixes and other.fixes and one.era == other.era
         ]
         place = max(findings, default=0, key=abs)
         if place == IMPOSSIBLE or place >= _ON_COURSE:
@@ -202,9 +207,11 @@ def _seconds_between(first: Passage, second: Passage) -> float:
 
 def _hops(ours: list[Passage], theirs: list[Passage]) -> list[tuple[Passage, Passage]]:
     """Return the changes of camera that a vehicle would have made between the two sets."""
-    route = sorted([*ours, *theirs], key=lambda one: one.first_ns)
+    route = sorted([*ours, *theirs], key=lambda one: (one.era, one.first_ns))
     return [
         (first, second)
         for first, second in pairwise(route)
-        if (first in ours) != (second in ours) and first.camera != second.camera
+        if (first in ours) != (second in ours)
+        and first.camera != second.camera
+        and first.era == second.era
     ]
