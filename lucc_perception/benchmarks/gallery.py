@@ -66,7 +66,8 @@ def _time_searches(gallery: Gallery, queries: Array) -> Row:
 
 def _accuracy(traffic: Traffic, answers: list[Answer]) -> Row:
     """Count the hand-overs that kept an identity, and the tracks under another vehicle's."""
-    final = {(x.camera, x.track): x.identity for x in answers if isinstance(x, Assignment)}
+    assigned = (x for x in answers if isinstance(x, Assignment))
+    final = {(x.camera, x.track): x.identity for x in assigned if x.identity}
     merged = {x.identity: x.into for x in answers if isinstance(x, Merge)}
     passed: dict[int, list[int]] = defaultdict(list)
     holders: dict[int, Counter[int]] = defaultdict(Counter)

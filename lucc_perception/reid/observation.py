@@ -45,7 +45,7 @@ class Assignment:
 
     camera: str
     track: int
-    identity: int
+    identity: int | None  # None takes back one that a shared gallery cannot vouch for
     replaces: int | None = None  # the same vehicle's lost track, which must not be resumed
 
 

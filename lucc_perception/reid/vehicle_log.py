@@ -19,7 +19,7 @@ class FinalIdentities:
     """What each track's identity has become, after late decisions and merges."""
 
     def __init__(self) -> None:
-        self._assigned: dict[int, int] = {}
+        self._assigned: dict[int, int | None] = {}
         self._confirmed: dict[int, int] = {}
         self._merged: dict[int, int] = {}
 

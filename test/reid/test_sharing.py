@@ -14,6 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from passing_vehicles import Lane, check_identities, look_of
 
+from lucc_perception.errors import LuccError
 from lucc_perception.geometry.pose import Position
 from lucc_perception.reid.gallery.store import jpeg_of
 from lucc_perception.reid.identities import LocalIdentities
@@ -35,13 +36,16 @@ class Network(ExitStack):
         super().__init__()
         self.now, self._file, self._running = 0.0, str(gallery), self.enter_context(ExitStack())
         self.clients, self.requests, self.replies, self.events = [], [], [], []
+        self.unheard = None  # the camera whose link is cut
         self.restart()
 
     def clock_ns(self):
         return round((1.8e9 + self.now) * 1e9)
 
-    def restart(self):
+    def restart(self, lose_file=False):
         self._running.close()
+        if lose_file:
+            Path(self._file).unlink()
         local = LocalIdentities(GallerySettings(gallery=self._file), None)
         self._running.enter_context(closing(local)).start(WEIGHTS)
         self.gallery, self.service = local.gallery, local.service
@@ -49,13 +53,13 @@ class Network(ExitStack):
 
     def make_server(self, name):
         clocks = {"clock_ns": self.clock_ns, "now": lambda: self.now}
-        return GalleryServer(name, self.service, WEIGHTS, **clocks)
+        return GalleryServer(name, self.service, WEIGHTS, is_volatile=not self._file, **clocks)
 
     def client(self, camera, queue_bytes=2**24, weights="ours", ahead_s=0):
         client = GalleryClient(
             f"/node{len(self.clients)}",
             [camera],
-            self.requests.append,
+            lambda data: camera == self.unheard or self.requests.append(data),
             queue_bytes,
             0,
             lambda: self.clock_ns() + round(ahead_s * 1e9),
@@ -262,6 +266,105 @@ def test_a_vehicle_in_view_that_was_forgotten_arrives_under_its_new_identity(net
     assert told(network) == [("arrived", 1, "gate"), ("arrived", 2, "gate")]
 
 
+class Watcher:
+    """A client whose camera goes on seeing some vehicles, and the numbers that it publishes."""
+
+    def __init__(self, network, camera, *vehicles):
+        self.client, self._camera, self._vehicles = network.client(camera), camera, vehicles
+        self.numbers = {}
+
+    def look(self):
+        answers = show(self.client, self._camera, {x: look_of(x) for x in self._vehicles}, 1)
+        self.numbers |= {x.track: x.identity for x in answers}
+
+
+def watch(network, seconds, *watchers):
+    """Hold that at no moment two vehicles are published under one number."""
+    for _ in range(seconds):
+        network.run(1)
+        for one in watchers:
+            one.look()
+        published = {x for one in watchers for x in one.numbers.items() if x[1]}
+        assert len({number for _, number in published}) == len(published), published
+
+
+@pytest.mark.parametrize("file", [False, True])
+def test_after_a_gallery_is_lost_vehicles_keep_their_numbers_and_no_other_gets_one(tmp_path, file):
+    with Network(tmp_path / "g.db" if file else "") as network:
+        gate = Watcher(network, "gate", 7)
+        watch(network, 8, gate)
+        passed = network.client("road")
+        show(passed, "road", {1: look_of(8)})
+        passed.close()
+        watch(network, 2, gate)
+        assert (gate.numbers, told(network)[-1]) == ({7: 1}, ("left", 2, "road"))
+        network.restart(lose_file=file)
+        yard = Watcher(network, "yard", 9, 7)
+        network.clients.reverse()  # the newcomer calls first
+        watch(network, 12, gate, yard)
+        assert (gate.numbers[7], yard.numbers[7], yard.numbers[9] > 2) == (1, 1, True)
+        assert told(network).count(("arrived", 1, "gate")) == 1
+
+
+def test_a_node_that_missed_the_restart_of_a_gallery_without_a_file_shares_no_number():
+    with Network() as network:
+        gate = Watcher(network, "gate", 7)
+        watch(network, 8, gate)
+        assert gate.numbers == {7: 1}
+        network.unheard = "gate"
+        network.cut(0)
+        network.restart()
+        yard = Watcher(network, "yard", 9)
+        watch(network, 8, gate, yard)
+        assert (gate.numbers, yard.numbers) == ({7: None}, {9: 1})
+        network.unheard = None
+        watch(network, 8, gate, yard)
+        assert (gate.numbers, yard.numbers) == ({7: 2}, {9: 1})
+
+
+@pytest.mark.parametrize(("file", "meanwhile"), [(False, None), (True, 1)])
+def test_a_cut_link_costs_no_number(tmp_path, file, meanwhile):
+    with Network(tmp_path / "g.db" if file else "") as network:
+        gate = Watcher(network, "gate", 7)
+        for network.unheard, expected in ((None, 1), ("gate", meanwhile), (None, 1)):
+            watch(network, 9, gate)
+            assert gate.numbers == {7: expected}
+        assert told(network) == [("arrived", 1, "gate")]
+
+
+def test_the_vehicles_of_a_camera_that_stalls_leave_once_and_may_come_back(network):
+    gate, yard = Watcher(network, "gate", 7), Watcher(network, "yard", 9)
+    watch(network, 5, gate, yard)
+    watch(network, 30, yard)
+    assert told(network)[2:] == [("left", 1, "gate")]
+    watch(network, 2, gate, yard)
+    watch(network, 30, yard)
+    gate.client.observe([Observation("gate", 9)])
+    watch(network, 2, yard)
+    assert told(network)[2:] == [(x, 1, "gate") for x in ("left", "arrived", "left")]
+    assert len(network.gallery.sightings()) == 2
+
+
+def test_a_full_disk_ends_every_stay_that_was_announced_and_no_other(network):
+    gate = network.client("gate")
+    show(gate, "gate", {1: look_of(1), 2: look_of(2)})
+    network.run(2)
+    show(gate, "gate", {x: look_of(x) for x in range(1, 30) if x != 2})
+    network.gallery._execute("PRAGMA max_page_count = 1")  # no larger than it is
+    with pytest.raises(LuccError, match="disk is full"):
+        network.run(2)
+    for _ in range(2):
+        network.events += network.server.fail([], "the disk is full")[1]
+    assert sorted(told(network)) == [(x, n, "gate") for x in ("arrived", "left") for n in (1, 2)]
+    network.gallery._execute("PRAGMA max_page_count = 100000")
+    network.run(3)
+    gate.close()
+    network.run(2)
+    for identity in range(1, 30):
+        events = [event for event, number, _ in told(network) if number == identity]
+        assert events == ["arrived", "left"] * (1 + (identity == 1))
+
+
 @pytest.mark.parametrize(("ahead_s", "text"), [(2, "2.0 s ahead of"), (-60, "60.0 s behind")])
 def test_clocks_that_differ_are_reported_on_both_sides(network, ahead_s, text):
     client = network.client("gate", ahead_s=ahead_s)
@@ -298,7 +401,7 @@ def test_what_a_failed_commit_held_is_applied_afterwards(network, monkeypatch):
         patch.setattr(network.gallery, "note_batch", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             network.server.handle(network.requests)
-    ((_, refusal),) = network.server.fail([network.requests.pop()], "the disk is full")
+    ((_, refusal),), _ = network.server.fail([network.requests.pop()], "the disk is full")
     network.answer(refusal)
     network.now += 2.9
     assert not client.observe([])

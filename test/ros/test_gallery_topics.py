@@ -4,7 +4,7 @@ import json
 import signal
 import sys
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from itertools import islice
 from types import SimpleNamespace
@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import cv2
 import pytest
 from computers import SUPPORT, Switch, node_command, ros_arguments, wait_for
-from passing_vehicles import Lane
+from passing_vehicles import CROP, Lane, look_of
 from peers import NodeProcess
 from true_boxes import START_NS, STEP_NS, Camera, boxes_of, jpegs
 
@@ -22,13 +22,15 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CompressedImage
 from std_msgs.msg import String, UInt8MultiArray
 
+from lucc_perception.errors import LuccError
 from lucc_perception.frames.images import decode_image
 from lucc_perception.reid.embedder import Embedder
 from lucc_perception.reid.gallery.store import open_gallery, read_gallery
+from lucc_perception.reid.observation import Observation, Seen
 from lucc_perception.reid.presence import merged
 from lucc_perception.reid.settings import GallerySettings
 from lucc_perception.reid.tracking.crops import crop_of
-from lucc_perception.reid.views import Similarity
+from lucc_perception.reid.views import Similarity, View
 from lucc_perception.ros.messages.common import header_of
 from lucc_perception.ros.nodes.events import KEPT_EVENTS, KEPT_MERGES, EventPublisher
 from lucc_perception.ros.nodes.gallery_link import GalleryLink, bytes_message
@@ -126,6 +128,155 @@ def test_an_idle_gallery_tells_of_stored_merges_and_lets_old_sightings_expire(pe
                 return not local.gallery.sightings()
 
         wait_for(is_empty)
+
+
+@contextmanager
+def owning(peer, path, retention_s=0):
+    settings = GallerySettings(gallery=str(path), retention_days=retention_s / 86400)
+    with closing(OwnedGallery(peer.node, settings, None)) as owned:
+        owned.start(Embedder(lazy=True))
+        yield owned
+
+
+def in_view(camera, *vehicles):
+    visible = tuple(Seen(x, View(look_of(x), 0, 1.0), CROP) for x in vehicles)
+    return [Observation(camera, time.time_ns(), visible) for _ in range(3)]
+
+
+def pass_by(owned, camera, vehicle):
+    owned.observe([*in_view(camera, vehicle), Observation(camera, 0)], 0.9)
+
+
+def merge(owned, identity, into):
+    with owned.use() as local, local.service.transaction():
+        local.gallery.merge(identity, into)
+    owned.announce([merged(identity, into)])
+
+
+def told(messages):
+    return [(x["event"], x["identity"]) for x in parsed(messages)]
+
+
+def linger(peer, seconds):
+    end = time.monotonic() + seconds
+    peer.until(lambda: time.monotonic() > end)
+
+
+def told_late(peer):
+    heard = peer.listen("/reid/events", String, HISTORY)
+    linger(peer, 1)
+    return sorted(told(heard))
+
+
+def test_an_expired_vehicle_reaches_no_late_subscriber_and_the_others_still_do(peer, tmp_path):
+    with owning(peer, tmp_path / "g.db", retention_s=8) as owned:
+        live = peer.listen("/reid/events", String, HISTORY)
+        for camera, vehicle in (("a", 1), ("b", 2)):
+            pass_by(owned, camera, vehicle)
+        merge(owned, 2, into=1)
+        linger(peer, 6)
+        pass_by(owned, "c", 3)
+        linger(peer, 4)
+        with owned.use() as local:
+            assert [x.identity for x in local.gallery.sightings()] == [3]
+        assert told_late(peer) == [("arrived", 3), ("left", 3)]
+        assert len(live) == 7  # none came twice
+
+
+def test_a_forgotten_vehicle_reaches_no_late_subscriber(peer, tmp_path):
+    with owning(peer, tmp_path / "g.db") as owned:
+        for vehicle in (1, 2, 3, 4):
+            pass_by(owned, f"camera{vehicle}", vehicle)
+        merge(owned, 2, into=1)
+        merge(owned, 4, into=3)
+        with owned.use() as local:
+            local.gallery.forget([1])
+        linger(peer, 2.5)
+        pass_by(owned, "gate", 5)
+        assert told_late(peer) == [("arrived", 5), ("left", 5), ("merged", 4)]
+
+
+def test_the_merges_of_what_ran_out_between_runs_are_never_published(peer, tmp_path):
+    with owning(peer, tmp_path / "g.db") as owned:
+        for camera, vehicle in (("a", 1), ("b", 2)):
+            pass_by(owned, camera, vehicle)
+        with owned.use() as local, local.service.transaction():
+            local.gallery.merge(2, into=1)
+    time.sleep(1)
+    with owning(peer, tmp_path / "g.db", retention_s=1):
+        assert told_late(peer) == []
+
+
+def test_vehicles_leave_when_the_disk_is_full(peer, tmp_path):
+    with owning(peer, tmp_path / "g.db") as owned:
+        owned.observe(in_view("gate", 1), 0.9)
+        with owned.use() as local:
+            local.gallery._execute("PRAGMA max_page_count = 1")  # no larger than it is
+        with pytest.raises(LuccError, match="disk is full"):
+            owned.observe(in_view("gate", *range(1, 20)), 0.9)
+        assert told_late(peer) == [("arrived", 1), ("left", 1)]
+
+
+def test_the_vehicles_of_a_camera_that_stalls_leave(peer, tmp_path):
+    with owning(peer, tmp_path / "g.db") as owned:
+        heard = peer.listen("/reid/events", String, HISTORY)
+        owned.observe(in_view("gate", 1), 0.9)
+        peer.until(
+            lambda: parsed(heard, "left"),
+            lambda: owned.observe(in_view("yard", 2), 0.9),
+            seconds=20,
+        )
+        assert told(heard) == [("arrived", 1), ("arrived", 2), ("left", 1)]
+
+
+def test_a_gallery_node_without_a_file_gives_no_number_twice_across_a_restart(peer, tmp_path):
+    with closing(GalleryLink(peer.node, ["/gate/image"], ReidNodeSettings())) as link:
+        link.start(Embedder(lazy=True))
+        lane = Lane("/gate/image", link, time.time_ns)
+
+        def published():
+            return {(x["first_ns"], x["identity"]) for x in lane.log if x.get("identity")}
+
+        for vehicles in (3, 8):
+            with NodeProcess(GALLERY_NODE, tmp_path / "log"):
+                peer.until(lambda n=vehicles: len(published()) >= n, lane.step, every=0.1)
+    assert len(dict(published())) == len({number for _, number in published()}) == len(published())
+
+
+SLOW_EMBEDDING = """
+import importlib, sys, time
+from types import SimpleNamespace
+import numpy as np
+from lucc_perception.reid import pipeline
+from lucc_perception.reid.embedder import Embedder
+
+def embed(self, crops):
+    found = [SimpleNamespace(embedding=np.ones(256), orientation=0) for _ in crops]
+    print("embedding", flush=True)
+    time.sleep(0.05 * len(found))
+    return found
+
+Embedder.embed, Embedder.loaded = embed, SimpleNamespace(engine=SimpleNamespace(close=int))
+pipeline.VehicleDetector = lambda *_: SimpleNamespace(close=int)
+importlib.import_module(f"lucc_perception.ros.nodes.{sys.argv[1]}").main()
+"""
+
+
+@pytest.mark.parametrize("executable", ["gallery_node", "reid_node"])
+def test_a_node_that_is_stopped_while_it_embeds_again_leaves_the_one_file(tmp_path, executable):
+    with open_gallery(path := tmp_path / "g.db") as gallery:
+        gallery.load_index(Similarity(look_of(0)[None]), 1000)
+        with gallery.transaction():
+            for vehicle in range(600):
+                _, sighting = gallery.add_sighting(None, "gate", 0)
+                gallery.extend_sighting(sighting, 1, [(View(look_of(vehicle), 0, 1), CROP[:8])])
+    before = path.read_bytes()
+    command = [sys.executable, "-c", SLOW_EMBEDDING, executable]
+    with NodeProcess(command, tmp_path / "log", gallery=path) as node:
+        wait_for(lambda: "embedding\n" in node.log.read_text() or node.process.poll())
+        assert node.stop(signal.SIGTERM) == 0
+    assert list(tmp_path.glob("g.db*")) == [path]
+    assert path.read_bytes() == before
 
 
 def test_vehicles_stay_undecided_until_the_gallery_comes(peer, tmp_path):

@@ -8,8 +8,10 @@ import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from lucc_perception.reid.embedder import Embedder
-from lucc_perception.reid.observation import Answer, Observation
+from lucc_perception.reid.observation import Answer, Assignment, Observation
 from lucc_perception.reid.presence import Presence
 from lucc_perception.reid.sharing import wire
 from lucc_perception.reid.sharing.outbox import Outbox
@@ -62,6 +64,8 @@ class GalleryClient:
         # The live tracks as the server has acknowledged them, for a server that starts anew.
         self._presence, self._must_resume = Presence(), False
         self._looks: dict[tuple[str, int], list[wire.Look]] = {}
+        self._applied: wire.Reply | None = None  # the latest reply that applied a request
+        self._highest_number, self._withholds = 0, False
         self._server: wire.Reply | None = None  # its latest
         self._heard_at = self._applied_at = self._dropped_at = self._rival_at = -math.inf
         self._rival: wire.Reply | None = None  # the first of another server
@@ -94,8 +98,20 @@ class GalleryClient:
                 # Counted from the oldest request, so that a cut link holds up only one frame.
                 left = self._flying_since + self._patience - self._now()
                 self._changed.wait_for(lambda: not self.waiting, left)
+            self._withhold_numbers()
             answers, self._answers = self._answers, []
         return answers
+
+    def _withhold_numbers(self) -> None:
+        """A gallery without a file may have restarted unheard, and be giving out our numbers."""
+        withholds = bool(self._applied and self._applied.is_volatile and not self.is_reachable)
+        if withholds != self._withholds or (withholds and self._answers):
+            self._withholds = withholds
+            self._answers += [
+                Assignment(one.camera, one.track, None if withholds else one.identity)
+                for one in self._presence
+                if one.identity
+            ]
 
     def close(self) -> None:
         """End every track, and wait a moment for the server to take what is left."""
@@ -146,6 +162,8 @@ class GalleryClient:
         else:
             server, tracks = self._server.server, self._live_tracks() if self._must_resume else None
             contents = wire.Contents(contents.observations, tracks, contents.is_last)
+        numbered_by = self._applied.server if self._applied else None
+        contents = replace(contents, highest_number=self._highest_number, numbered_by=numbered_by)
         return wire.Request(
             format=wire.FORMAT,
             sender=self._sender,
@@ -161,7 +179,7 @@ class GalleryClient:
         )
 
     def _live_tracks(self) -> tuple[wire.LiveTrack, ...]:
-        stays = [one for stays in self._presence.stays.values() for one in stays.values()]
+        stays = list(self._presence)
         each = wire.MOST_LOOKS // 4 // max(len(stays), 1)
         return tuple(
             wire.LiveTrack(
@@ -220,6 +238,8 @@ class GalleryClient:
     def _acknowledge(self, sent: Sequence[wire.PackedObservation], reply: wire.Reply) -> None:
         assignments = [one for one in reply.assignments if one.camera in self._cameras]
         self._answers += assignments
+        self._highest_number = max(self._highest_number, reply.highest_number)
+        self._applied = reply
         self._presence.follow([one.outline() for one in sent], assignments)
         for one in sent:
             for seen in one.visible:

@@ -5,13 +5,13 @@ import math
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from lucc_perception.reid.embedder import Embedder
 from lucc_perception.reid.identity.service import IdentityService
 from lucc_perception.reid.observation import Answer, Assignment, Batch, Observation
-from lucc_perception.reid.presence import Event, Presence, Stay
+from lucc_perception.reid.presence import Event, Presence, Stay, departures
 from lucc_perception.reid.sharing import wire
 from lucc_perception.reid.sharing.report import REMEMBERED_SECONDS, Report, clock_warnings
 
@@ -19,6 +19,9 @@ logger = logging.getLogger(__name__)
 
 GONE_SECONDS = 120.0  # of silence, after which a client's vehicles have left
 MOST_CLIENTS = 1000
+_UNHEARD_NUMBERS = 1000  # that a lost gallery may have given out since it last told a client
+_MOST_SKIPPED = 2**30  # a number must fit the 32 bits of a point cloud's field
+_LONGEST_WAIT = 1.0  # of a longer one between two requests, the rest is the link's silence
 Replies = list[tuple[str, bytes]]  # each with its `wire.reply_channel`
 
 
@@ -33,6 +36,7 @@ class _Client:
     sent: tuple[Assignment, ...] = ()  # in reply to that
     unsent: list[Assignment] = field(default_factory=list)
     refusal: str = ""
+    applied_at: float = math.inf
 
     @property
     def parting(self) -> Batch:
@@ -50,6 +54,7 @@ class GalleryServer:
         on_cameras: Hears of a client's cameras before their first observation.
         clock_ns: The clock that the clients' are compared with; 0 while that is unknown.
         now: Seconds on a steady clock.
+        is_volatile: The gallery has no file, so clients may hold the numbers of an earlier one.
 
     """
 
@@ -61,6 +66,7 @@ class GalleryServer:
         on_cameras: Callable[[Sequence[str]], None] = lambda _: None,
         clock_ns: Callable[[], int] = time.time_ns,
         now: Callable[[], float] = time.monotonic,
+        is_volatile: bool = False,
     ) -> None:
         self._node, self._service, self._weights = node, service, weights
         self._on_cameras, self._clock_ns, self._now = on_cameras, clock_ns, now
@@ -69,6 +75,12 @@ class GalleryServer:
         self._owners: dict[str, _Client] = {}  # by camera
         self._presence = Presence()
         self._events: list[Event] = []
+        self._present: list[tuple[Stay, int]] = []  # with their identities, as last committed
+        self._is_volatile = is_volatile
+        # The numbers that are left to an earlier server's vehicles; and so far as is committed.
+        self._skipped = self._surely_skipped = list[tuple[str | None, range]]()
+        # By then every client has either called, or ceased to publish an earlier gallery's numbers.
+        self._opens_at = now() + wire.SILENT_SECONDS if is_volatile else -math.inf
         self._malformed, self._malformed_at, self._flaw = 0, -math.inf, ""
 
     def handle(self, messages: Iterable[bytes]) -> tuple[Replies, list[Event]]:
@@ -82,12 +94,24 @@ class GalleryServer:
             for client in set(self._owners.values()):
                 if self._now() - client.heard_at > GONE_SECONDS:
                     self._part(client)
+        self._present = [(x, x.identity) for x in self._presence if x.identity and not x.is_away]
+        self._surely_skipped = self._skipped
         return replies, self._events
 
-    def fail(self, messages: Iterable[bytes], reason: str) -> Replies:
-        """Forget every client, as the service has, and tell the senders to try again."""
-        self._clients, self._owners, self._presence = {}, {}, Presence()
-        return [self._reply(x, outcome="refused", reason=reason) for x in self._read(messages)]
+    def fail(self, messages: Iterable[bytes], reason: str) -> tuple[Replies, list[Event]]:
+        """Forget every track, as the service has, and tell the senders to try again.
+
+        The vehicles leave, and arrive again when their clients' tracks can be stored.
+        """
+        events = departures(replace(x, identity=known, is_away=False) for x, known in self._present)
+        self._clients = {
+            sender: _Client(one.request, one.heard_at, has_left=True, has_stopped=one.has_stopped)
+            for sender, one in self._clients.items()
+        }
+        self._owners, self._presence, self._present = {}, Presence(), []
+        self._skipped = self._surely_skipped
+        refusals = [self._reply(x, outcome="refused", reason=reason) for x in self._read(messages)]
+        return refusals, events
 
     def _read(self, messages: Iterable[bytes]) -> Iterator[wire.Request]:
         for data in messages:
@@ -122,17 +146,33 @@ class GalleryServer:
         client.refusal = refusal
         if refusal:
             return {"outcome": "refused", "reason": refusal}
-        if request.server != self._name or request.sequence < client.sequence:
-            return {"outcome": "resume"}
-        if request.sequence > client.sequence:
-            try:
+        try:
+            if not client.has_joined:
+                self._skip_numbers(wire.contents_of(request))
+            is_early = self._now() < self._opens_at
+            if is_early or request.server != self._name or request.sequence < client.sequence:
+                return {"outcome": "resume"}
+            if request.sequence > client.sequence:
                 if not self._apply(request, client):
                     return {"outcome": "resume"}
-            except wire.MalformedError as error:
-                self._count_malformed(f"from {request.node}: {error}")
-                return {"outcome": "rejected", "reason": str(error)}
-            client.sequence, client.sent, client.unsent = request.sequence, tuple(client.unsent), []
-        return {"outcome": "applied", "assignments": client.sent}
+                client.sequence, client.sent = request.sequence, tuple(client.unsent)
+                client.unsent = []
+        except wire.MalformedError as error:
+            self._count_malformed(f"from {request.node}: {error}")
+            return {"outcome": "rejected", "reason": str(error)}
+        return {
+            "outcome": "applied",
+            "assignments": client.sent,
+            "highest_number": self._service.highest_number,
+            "is_volatile": self._is_volatile,
+        }
+
+    def _skip_numbers(self, contents: wire.Contents) -> None:
+        """A client that knows of higher numbers had them from a gallery that has been lost."""
+        ours, told = self._service.highest_number, contents.highest_number
+        if ours < told <= _MOST_SKIPPED:
+            self._service.skip_numbers(highest := told + _UNHEARD_NUMBERS)
+            self._skipped = [*self._skipped, (contents.numbered_by, range(ours + 1, highest + 1))]
 
     def _client(self, request: wire.Request) -> _Client:
         request = wire.without_contents(request)
@@ -177,7 +217,11 @@ class GalleryServer:
         if not client.has_joined:
             if contents.live_tracks is None:
                 return False
-            self._join(client, contents.live_tracks, dimensions)
+            self._join(client, contents, dimensions)
+        waited = min(max(self._now() - client.applied_at, 0), _LONGEST_WAIT)
+        client.applied_at = self._now()
+        heard = {one.camera for one in observations}
+        self._events += self._presence.wait((x for x in request.cameras if x not in heard), waited)
         if observations:
             self._spread(observations, self._service.observe(observations, batch=batch))
         if contents.is_last:
@@ -185,8 +229,9 @@ class GalleryServer:
             self._part(client)
         return True
 
-    def _join(self, client: _Client, tracks: Sequence[wire.LiveTrack], dimensions: int) -> None:
-        cameras = client.request.cameras
+    def _join(self, client: _Client, contents: wire.Contents, dimensions: int) -> None:
+        cameras, tracks = client.request.cameras, contents.live_tracks or ()
+        theirs = [numbers for server, numbers in self._skipped if server == contents.numbered_by]
         looks = [[look.unpack(one.camera, dimensions) for look in one.looks] for one in tracks]
         for camera in cameras:
             if owner := self._owners.get(camera):
@@ -199,7 +244,11 @@ class GalleryServer:
         decided = {(x.camera, x.track): x.identity for x in untold if isinstance(x, Assignment)}
         for one, views in zip(tracks, looks, strict=True):
             facts = (one.camera, one.track, one.first_ns, one.last_ns)
-            answers = self._service.resume(*facts, one.identity or decided.get(facts[:2]), views)
+            identity = one.identity or decided.get(facts[:2])
+            is_foreign = any((identity or 0) in numbers for numbers in theirs)
+            answers = self._service.resume(*facts, identity, views, is_foreign)
+            if one.identity and not answers:  # it was forgotten, or is now another vehicle's
+                client.unsent.append(Assignment(one.camera, one.track, None))
             # A stay without an identity is announced when it gets one.
             announced = one.identity if answers and not client.has_left else None
             self._presence.stays[one.camera][one.track] = Stay(*facts, announced, one.kind)

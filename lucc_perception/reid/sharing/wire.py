@@ -18,7 +18,7 @@ from lucc_perception.reid.gallery.store import jpeg_of
 from lucc_perception.reid.observation import Assignment, Observation, Seen
 from lucc_perception.reid.views import ENOUGH_CROPS, View
 
-FORMAT = 1  # of `Contents`. `Request` and `Reply` never change, so that a refusal can be read.
+FORMAT = 2  # `Request`, and a `Reply` that refuses, never change, so that any release reads them
 SILENT_SECONDS = 3.0  # after which either side counts as unreachable
 MOST_BYTES, MOST_LOOKS, MOST_TRACKS = 32 * 2**20, 2000, 1000
 
@@ -143,6 +143,8 @@ class Contents(_Message, frozen=True):
     observations: Annotated[tuple[PackedObservation, ...], Meta(max_length=10_000)] = ()
     live_tracks: tuple[LiveTrack, ...] | None = None  # before those observations; sent on demand
     is_last: bool = False  # the client is stopping
+    highest_number: Count = 0  # that any server has told the client of
+    numbered_by: Name | None = None  # the server whose numbers it holds
 
 
 class Request(_Message, frozen=True):
@@ -173,6 +175,8 @@ class Reply(_Message, frozen=True):
     outcome: Literal["applied", "resume", "refused", "rejected"]
     reason: Annotated[str, Meta(max_length=1000)] = ""
     assignments: tuple[Assignment, ...] = ()
+    highest_number: Count = 0  # that the gallery has given out
+    is_volatile: bool = False  # the gallery has no file
 
 
 encode = msgspec.msgpack.encode

@@ -62,7 +62,7 @@ class GalleryNode(Node):
         """Open the gallery and begin to serve."""
         settings = self.parameters.current
         if not settings.gallery:
-            logger.warning("gallery is not set, so a restart forgets all vehicles and counts anew")
+            logger.warning("gallery is not set, so a restart forgets all vehicles")
         site = self._site and replace(self._site, travel_times=self._travel_times)
         embedder = Embedder(settings, lazy=not settings.answer_queries)
         self._owned = owned = OwnedGallery(self, settings, site)
@@ -76,6 +76,7 @@ class GalleryNode(Node):
                 embedder,
                 self._fit_site,
                 lambda: self.get_clock().now().nanoseconds,
+                is_volatile=not settings.gallery,
             )
         threading.Thread(target=self._serve, args=(owned, server), daemon=True).start()
         self.create_subscription(UInt8MultiArray, self._requests_topic, self._take, MOST_CLIENTS)
@@ -118,7 +119,7 @@ class GalleryNode(Node):
                 with owned.use() as local:
                     local.service.match_threshold = self.parameters.current.match_threshold
                     replies, events = server.handle(messages)
-                    owned.events.publish(events)
+                    owned.announce(events)
                     self._send(replies)
                 self._failure = ""
             except Exception as error:  # the clients keep their observations until it is mended
@@ -127,7 +128,9 @@ class GalleryNode(Node):
                 if first_line(error) != self._failure:
                     log_failure(self, error)
                 self._failure = first_line(error)
-                self._send(server.fail(messages, self._failure))
+                replies, events = server.fail(messages, self._failure)
+                owned.announce(events)
+                self._send(replies)
             self._report = self._findings(owned, server.report())
 
     def _send(self, replies: Replies) -> None:

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -13,7 +13,7 @@ from lucc_perception.errors import LuccError, first_line
 from lucc_perception.reid.embedder import Appearance, Embedder
 from lucc_perception.reid.identities import LocalIdentities
 from lucc_perception.reid.observation import Answer, Observation
-from lucc_perception.reid.presence import Presence, merged
+from lucc_perception.reid.presence import Event, Presence, departures, merged
 from lucc_perception.reid.search import search
 from lucc_perception.reid.settings import GallerySettings
 from lucc_perception.reid.site import Site
@@ -43,8 +43,8 @@ class OwnedGallery:
         self.warnings: Sequence[str] = ()
         self._resources = ExitStack()
         self._local = LocalIdentities(settings, site)
-        self.events = EventPublisher(node)
-        self._resources.callback(self.events.close)
+        self._events = EventPublisher(node, 86400 * settings.retention_days)
+        self._resources.callback(self._events.close)
         self._resources.callback(self._local.close)
 
     @contextmanager
@@ -60,8 +60,9 @@ class OwnedGallery:
         """Load the gallery, publish its merges for late subscribers, and begin its upkeep."""
         with self.use() as local:
             local.start(embedder)
+            local.service.maintain()  # what ran out meanwhile is never published
             aliases = sorted(local.gallery.aliases().items())[-KEPT_MERGES:]
-            self.events.publish(merged(*pair) for pair in aliases)
+            self.announce(merged(*pair) for pair in aliases)
         threading.Thread(target=self._maintain, name="upkeep", daemon=True).start()
 
     def answer_queries(
@@ -86,26 +87,47 @@ class OwnedGallery:
                 with self.use() as local:
                     answers = local.observe(observations, match_threshold)
             except BaseException:
-                self._presence = Presence()  # the service has forgotten its tracks
+                self._lose_tracks()
                 raise
-            self.events.publish(self._presence.follow(observations, answers))
+            self.announce(self._presence.follow(observations, answers))
             return answers
+
+    def announce(self, events: Iterable[Event]) -> None:
+        """Publish events, unless it has been closed."""
+        with self._lock:
+            if not self._closed.is_set():
+                self._events.publish(events)
+
+    def _lose_tracks(self) -> None:
+        """After an error the service has forgotten them, so nothing else would end them."""
+        lost, self._presence = self._presence, Presence()
+        self.announce(departures(lost))
+
+    def _is_stored(self, event: Event) -> bool:
+        gallery, identity = self._local.gallery, event["identity"]
+        if event["event"] == "merged":
+            return bool(gallery.standing_for(identity))
+        return bool(gallery.sighting_at(identity, event["camera"], event["first_ns"]))
 
     def _maintain(self) -> None:
         while not self._closed.wait(_MAINTAIN_SECONDS):
             with self._lock:
-                if self._closed.is_set() or self._failure:
-                    continue
+                if self._closed.is_set():
+                    return
                 try:
+                    self.announce(self._presence.wait(self._presence.stays, _MAINTAIN_SECONDS))
                     self._local.service.maintain()
+                    self._events.drop_erased(self._is_stored, self._local.gallery.erasures)
                     self.warnings = self._local.gallery.warnings()
                 except Exception as error:  # it belongs to the thread that uses the gallery
                     if self.warnings != [first_line(error)]:
                         logger.warning("%s", first_line(error))
                     self._failure, self.warnings = error, [first_line(error)]
+                    self._lose_tracks()
 
     def close(self) -> None:
         """End the tracks of this node's own cameras, and close the file."""
+        self._local.gallery.interrupt()  # a start may hold the lock for hours
         with self._lock, self._resources:
             try:
                 if farewells := [Observation(camera, 0) for camera in self._presence.stays]:
