@@ -26,11 +26,12 @@ NODE = """
 import signal, time
 from lucc_perception.ros.nodes import anomaly_node
 
-build = anomaly_node.topics.anomaly_messages
+build, stopped = anomaly_node.topics.anomaly_messages, []
 
 def held_up(wanted, header, image, result):
     messages = build(wanted, header, image, result)
-    if header.frame_id == "stop" and not result.stale:
+    if header.frame_id == "stop" and not stopped:
+        stopped.append(True)
         signal.raise_signal(signal.SIGSTOP)
     time.sleep(3 * (header.frame_id == "slow"))
     return messages

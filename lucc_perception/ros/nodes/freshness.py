@@ -21,12 +21,15 @@ class Freshness:
     def __init__(self, node: Node) -> None:
         self._clock = node.get_clock()
         self._beat, self._caught_up = math.inf, -math.inf
+        self._doubted_ns: int | None = None  # the clock then; DDS may have dropped what followed
 
     def beat(self) -> None:
         """Note that the executor is running."""
         now = time.monotonic()
         if now - self._beat > _STALL_SECONDS:
             self._caught_up = now + _CATCH_UP_SECONDS
+        if now < self._caught_up:
+            self._doubted_ns = self._clock.now().nanoseconds
         self._beat = now
 
     def age(self, stamp_ns: int) -> float:
@@ -37,5 +40,6 @@ class Freshness:
     def is_stale(self, stamp_ns: int, arrived: float) -> bool:
         """Tell whether a frame is now too old or too far ahead, or its age is unknown."""
         stalled = time.monotonic() - self._beat > _STALL_SECONDS or arrived < self._caught_up
-        unknown = stalled and self._clock.ros_time_is_active
+        lagging = stalled or self._clock.now().nanoseconds == self._doubted_ns
+        unknown = lagging and self._clock.ros_time_is_active
         return unknown or abs(self.age(stamp_ns)) > STALE_SECONDS
