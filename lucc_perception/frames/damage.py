@@ -31,13 +31,14 @@ class GuardedDecoder:
         """Return the pictures that a packet has made ready, or raise `FrameError`."""
         if self._numbers:
             self._follow(self._numbers, bytes(packet))
-        elif self._context.name == "mjpeg":
-            check_ending(bytes(packet))
         try:
-            return self._marked(self._context.decode(packet))
+            pictures = self._context.decode(packet)
         except av.FFmpegError as error:
             self._damaged |= self._context.name not in _NOTICE_A_LOSS
             raise FrameError(f"a damaged {self._context.name} packet") from error
+        if self._context.name == "mjpeg":  # after FFmpeg, which limits the size
+            check_ending(bytes(packet))
+        return self._marked(pictures)
 
     def drain(self) -> list[Any]:
         """Return the pictures that B-frames held back. Any keyframe may come next."""

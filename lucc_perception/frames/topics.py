@@ -43,7 +43,7 @@ def tf_namespace(image_topic: str, has_tf: Callable[[str], object]) -> str:
 
     Robots use the same frame names, so the TF of two namespaces must never mix.
     """
-    namespace = absolute(camera_of(image_topic))
+    namespace = absolute(camera_of(image_topic)).rstrip("/")
     while namespace and not has_tf(namespace):
         namespace = namespace_of(namespace)
     return namespace

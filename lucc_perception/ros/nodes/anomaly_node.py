@@ -61,6 +61,8 @@ def _answer(one: Arrival, result: AnomalyResult) -> Answer:
             f"{result.unseen_share:.0%} of the road is unseen: dirt, darkness, glare, fog, "
             "or too few pixels"
         )
+    if one.frame.smeared:
+        warnings.append("a video packet was lost, so no road is free until the next keyframe")
     if result.ground and result.blind_range is not None:
         values["raytrace_min_range"] = needed = math.ceil(10 * result.blind_range) / 10
         if result.ground.rays_are_held_back and "anomaly/clear_road" in one.wanted:
