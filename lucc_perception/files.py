@@ -1,4 +1,4 @@
-"""Writing files atomically and privately, telling when files have changed, and which are results."""
+"""Writing files atomically and privately, and telling which have changed or are results."""
 
 import hashlib
 import json

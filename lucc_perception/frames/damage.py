@@ -5,7 +5,7 @@ from typing import Any
 import av
 
 from lucc_perception.errors import FrameError
-from lucc_perception.frames.decoder import SMEARED
+from lucc_perception.frames.frame import SMEARED
 from lucc_perception.frames.h264 import FrameNumbers
 from lucc_perception.frames.jpeg import check_ending
 

@@ -10,6 +10,7 @@ from lucc_perception.arrays import Array
 from lucc_perception.errors import FrameError
 from lucc_perception.frames.bit_depth import BitDepth
 from lucc_perception.frames.encodings import START_CODES, decode_message, format_of
+from lucc_perception.frames.frame import SMEARED
 from lucc_perception.frames.message_types import frame_id_in, stamp_of
 
 if TYPE_CHECKING:
@@ -30,7 +31,6 @@ SLICES = {
     "h264": re.compile(rb"\x00\x00\x01[\x01-\x05\x21-\x25\x41-\x45\x61-\x65]"),
     "hevc": re.compile(rb"\x00\x00\x01[\x00-\x3f]"),
 }
-SMEARED = "smeared"  # the `opaque` of a decoded picture that builds on a lost or damaged one
 _LONGEST_HEADERS = 4096  # bytes of parameter sets that come in messages of their own
 _LONGEST_DELAY = 64  # packets after which a picture can no longer be waiting for its turn
 
