@@ -13,7 +13,6 @@ from lucc_perception.anomaly.settings import AnomalySettings
 from lucc_perception.errors import LuccError
 from lucc_perception.frames.clock import FrameClock
 from lucc_perception.frames.frame import Frame
-from lucc_perception.frames.health import FreezeWatch
 from lucc_perception.geometry.camera import Camera
 from lucc_perception.geometry.ground_rays import GroundRays
 
@@ -22,7 +21,7 @@ class Interpreter:
     """Confirms, places and supervises for one camera. Feed it every frame, in order."""
 
     def __init__(self) -> None:
-        self._clock, self._watch = FrameClock(), FreezeWatch()
+        self._clock = FrameClock()
         self._confirmer, self._placer = Confirmer(), Placer()
         self._on_road: set[int] = set()
         self._rays: tuple[bytes, GroundRays] | None = None
@@ -33,6 +32,7 @@ class Interpreter:
         maps: AnomalyMaps,
         settings: AnomalySettings,
         blind: str | None = None,
+        frozen: bool = False,
         stale: bool = False,
     ) -> AnomalyResult:
         """Return a frame's result. The regions of a photo, which has no stamp, count at once."""
@@ -43,7 +43,6 @@ class Interpreter:
         if blind:  # it tells nothing of what is followed, and an empty list would mean a clear road
             return AnomalyResult(maps, None, None, blind, False, stale, no_geometry)
         self._clock.tick(frame.stamp_ns or 0)
-        frozen = self._watch.is_frozen(frame.image, self._clock.seconds)
         frames = 1 if frame.stamp_ns is None else settings.confirm_frames
         followed = self._confirmer.update(maps.regions, self._clock, frames, weak_regions(maps))
         feet = self._feet([one for one in followed if one.confirmed], maps)
@@ -60,6 +59,7 @@ class Interpreter:
             no_geometry=no_geometry,
             expected=tuple(one.region for one in followed if one.missed),
             ground=ground,
+            lost_geometry=not ground and self._rays is not None,
         )
 
     def _feet(self, confirmed: list[Followed], maps: AnomalyMaps) -> list[tuple[Followed, Foot]]:

@@ -10,7 +10,7 @@ import numpy as np
 from lucc_perception.anomaly.far_look import FarLook
 from lucc_perception.arrays import Array, read_only
 from lucc_perception.geometry.layout import Layout
-from lucc_perception.geometry.resizing import Size, size_of
+from lucc_perception.geometry.resizing import Size, resize_mask, size_of
 from lucc_perception.geometry.turning import turn_boxes, turn_image
 
 _ROUNDING = 1e-5
@@ -45,6 +45,7 @@ class AnomalyMaps:
     threshold: float
     ignored: Array | None = None  # at the source's size; true where the score is 0
     far: FarLook | None = None
+    made_up: Array | None = None  # at any size, turned like the source; true where nothing shows
 
     @cached_property
     def score(self) -> Array:
@@ -135,7 +136,10 @@ class AnomalyMaps:
     @cached_property
     def visibility_cells(self) -> Array:
         """Return the probability that an obstacle would show."""
-        return cv2.resize(self.layout.fit.crop(self.outputs["visibility"]), self.grid)
+        cells = cv2.resize(self.layout.fit.crop(self.outputs["visibility"]), self.grid)
+        if self.made_up is not None and self.made_up.any():
+            cells[resize_mask(turn_image(self.made_up, self.layout.turns), self.grid)] = 0
+        return cells
 
     @cached_property
     def ignored_cells(self) -> Array:

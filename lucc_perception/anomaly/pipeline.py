@@ -18,7 +18,7 @@ from lucc_perception.engines.interface import Run, Tensors
 from lucc_perception.engines.loading import LoadedModel
 from lucc_perception.frames.cameras import Cameras
 from lucc_perception.frames.frame import Frame
-from lucc_perception.frames.health import blindness
+from lucc_perception.frames.health import SightWatch
 from lucc_perception.geometry.layout import Layout
 from lucc_perception.geometry.resizing import size_of
 from lucc_perception.geometry.turning import turn_image
@@ -32,6 +32,8 @@ class _Started(NamedTuple):
     run: Run
     early: tuple[Window, Run] | None  # a second look at where the far road last was
     blind: str | None
+    frozen: bool
+    made_up: Array
 
 
 class AnomalyPipeline:
@@ -64,6 +66,7 @@ class AnomalyPipeline:
         self.working_size = working_size(settings, self.profile)
         self._windows: dict[tuple[str, Layout], Window | None] = {}  # where the far road last was
         self._interpreters: dict[str, Interpreter] = defaultdict(Interpreter)
+        self._sights: dict[str, SightWatch] = defaultdict(SightWatch)
 
     @property
     def threshold(self) -> float:
@@ -113,8 +116,9 @@ class AnomalyPipeline:
         run = self.loaded.engine.start({"image": layout.split(working)}, outputs)
         window = None if frame.stamp_ns is None else self._windows.get((frame.camera, layout))
         early = (window, self._look_at(window, upright, layout)) if window else None
-        hidden = None if hidden is None else turn_image(hidden, layout.turns)
-        return _Started(layout, upright, run, early, blindness(layout.fit.crop(working), hidden))
+        sight = SightWatch() if frame.stamp_ns is None else self._sights[frame.camera]
+        made_up = sight.check(frame, hidden).made_up
+        return _Started(layout, upright, run, early, sight.blind, sight.frozen, made_up)
 
     def _finish(
         self, frame: Frame, hidden: Array | None, started: _Started, stale: bool
@@ -127,9 +131,9 @@ class AnomalyPipeline:
             joined["score"].fill(1)  # nothing in such a frame is known to be clear
         once = blind or LOOKS[self.profile] == 1
         far = None if once else self._look_far(frame, started, joined)
-        maps = AnomalyMaps(joined, layout, self.threshold, hidden, far)
+        maps = AnomalyMaps(joined, layout, self.threshold, hidden, far, started.made_up)
         one = Interpreter() if frame.stamp_ns is None else self._interpreters[frame.camera]
-        return one.interpret(frame, maps, self.settings, blind, stale)
+        return one.interpret(frame, maps, self.settings, blind, started.frozen, stale)
 
     def _look_at(self, window: Window, upright: Array, layout: Layout) -> Run:
         image = window.cut(upright, layout.tile)

@@ -1,7 +1,9 @@
 """What the anomaly pipeline finds in one frame."""
 
+from collections.abc import Sized
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,7 +15,8 @@ from lucc_perception.arrays import Array, read_only
 from lucc_perception.geometry.ground import GroundProjection
 from lucc_perception.geometry.ground_rays import GroundRays
 
-_MUCH = 1 / 3
+_SCRAPS, _MUCH = 0.04, 1 / 3  # shares of the road
+_Found = TypeVar("_Found", bound=Sized)
 
 
 @dataclass(frozen=True)
@@ -48,24 +51,41 @@ class AnomalyResult:
     None stands for unknown: an empty list or cloud says that nothing is there.
 
     Attributes:
-        confirmed: The regions that have lasted; None if the camera is blind.
-        obstacles: Those of them on the road and in range; None if it is blind or not calibrated.
-        blind: "black", "blinded" or "covered". The score is then 1 everywhere.
+        blind: "black", "blinded", "covered" or "blank". The score is then 1 everywhere.
         frozen: No new picture has come for 2 s. No road is then free.
         stale: The frame's stamp is far from the present. No ray then clears a costmap.
         no_geometry: Why there is nothing in metres, if the camera is not calibrated.
+        lost_geometry: It is calibrated, but not for this frame. No road is then free, since
+            nothing says which of it is near enough to show an obstacle.
 
     """
 
     maps: AnomalyMaps
-    confirmed: tuple[Confirmed, ...] | None = ()
-    obstacles: tuple[Obstacle, ...] | None = None
+    lasting: tuple[Confirmed, ...] | None = ()
+    placed: tuple[Obstacle, ...] | None = None
     blind: str | None = None
     frozen: bool = False
     stale: bool = False
     no_geometry: str | None = None
     expected: tuple[Region, ...] = ()  # followed regions that this frame's mask lacks
     ground: GroundView | None = None
+    lost_geometry: bool = False
+
+    @property
+    def confirmed(self) -> tuple[Confirmed, ...] | None:
+        """Return the regions that have lasted."""
+        return self._known(self.lasting)
+
+    @property
+    def obstacles(self) -> tuple[Obstacle, ...] | None:
+        """Return those of them that are on the road and in range. That takes a calibration."""
+        return self._known(self.placed)
+
+    def _known(self, found: _Found | None) -> _Found | None:
+        """To have found nothing means nothing, if no road could be seen."""
+        if found is None or len(found):
+            return found
+        return None if self.frozen or self.unseen_share == 1 else found
 
     @property
     def threshold(self) -> float:
@@ -102,7 +122,10 @@ class AnomalyResult:
 
     @cached_property
     def _examined(self) -> Array:
-        return self._seen & self.ground.rays.resolved if self.ground else self._seen
+        near = self.ground.rays.resolved if self.ground else not self.lost_geometry
+        # In a road that is otherwise hidden, a few cells that seem clear are mistakes.
+        road = np.count_nonzero(self._road)
+        return self._seen & near & (np.count_nonzero(self._road & self._seen) >= _SCRAPS * road)
 
     @cached_property
     def _free_cells(self) -> Array:
@@ -162,4 +185,4 @@ class AnomalyResult:
         """Return N x 3 points on people and vehicles."""
         if self.ground is None or self.blind:
             return None
-        return read_only(road_user_points(self.maps, self.ground.projection))
+        return self._known(read_only(road_user_points(self.maps, self.ground.projection)))

@@ -75,13 +75,47 @@ def test_the_blind_strip_by_hand_and_rays_that_a_costmap_would_trace_through_it(
 
 def test_a_frozen_picture_or_a_stale_stamp_stops_clearing_only():
     drive, scene = Drive(), Scene().add(0, 10, BOX)
-    results = [drive.see(scene, picture=7) for _ in range(22)]
-    assert [result.frozen for result in results] == [False] * 20 + [True] * 2
+    results = [drive.see(scene, frozen=True) for _ in range(3)]
     stale = drive.see(scene, stale=True)
     for result in (results[-1], stale):
         assert (len(result.obstacles), len(result.clear_road), result.mask.any()) == (1, 0, True)
     assert not results[-1].free.any()
     assert len(drive.see(scene).clear_road)
+
+
+def lists_of(result):
+    return [result.confirmed, result.obstacles, result.obstacle_points, result.road_users]
+
+
+@pytest.mark.parametrize("fault", ["frozen", "hidden", "hidden but for a speck"])
+def test_where_no_road_is_seen_an_empty_list_is_unknown_and_what_is_found_stays(fault):
+    def see(scene):
+        scene.visibility[:] = fault == "frozen"
+        scene.visibility[330:345, 300:340] = fault != "hidden"
+        return Drive(confirm_frames=1).see(scene, frozen=fault == "frozen")
+
+    assert [len(found) for found in lists_of(result_of(Scene()))] == [0] * 4
+    empty = see(Scene())
+    assert all(found is None for found in lists_of(empty))
+    assert not empty.free.any()
+    boxed = see(Scene().add(0, 10, BOX))
+    assert (len(boxed.obstacles), boxed.mask.any(), boxed.road_users) == (1, True, None)
+    passed = see(Scene().add(3, 10, (1.8, 1.5, 4), CAR, 0))
+    assert passed.obstacles is None
+    assert len(passed.road_users)
+
+
+@pytest.mark.parametrize(
+    "lost", [{"ground": None}, {"lens": None}, {"ground": Ground.from_pitch(1.5, -25)}]
+)
+def test_a_camera_that_loses_its_calibration_frees_no_road_until_it_is_back(lost):
+    drive = Drive()
+    before = drive.see(Scene())
+    drive.camera = replace(LEVEL, **lost)
+    assert not drive.see(Scene()).free.any()
+    drive.camera = LEVEL
+    assert before.free.any()
+    assert np.array_equal(drive.see(Scene()).free, before.free)
 
 
 def test_a_blind_camera_knows_nothing():

@@ -18,6 +18,7 @@ from lucc_perception.anomaly.settings import AnomalySettings
 from lucc_perception.evaluation.hidden_obstacles import hide_obstacle
 from lucc_perception.frames.frame import Frame
 from lucc_perception.frames.sources import open_sources
+from lucc_perception.geometry.camera import Camera
 from lucc_perception.geometry.turning import turn_image, turned_size
 from lucc_perception.model_store import SHIPPED_WEIGHTS
 
@@ -85,6 +86,35 @@ def test_a_hidden_road_is_unknown(pipeline, shared_data, kind):
     result = pipeline.process(hide_obstacle(image, ahead, kind, np.random.default_rng(0)))
     assert not result.free[ahead].any()
     assert result.is_mostly_unseen
+
+
+@pytest.mark.parametrize("turns", [0, 1])
+@pytest.mark.parametrize("fill", [None, 128])
+def test_what_a_decoder_made_up_is_never_free(pipeline, dash, fill, turns):
+    image = turn_image(dash[10].image, -turns).copy()
+    frame = Frame(image, "", view=Camera(rotation=90 * turns))
+    damage = np.s_[len(image) * 2 // 3 :]
+    assert pipeline.update([frame])[0].free[damage].any()
+    image[damage] = fill or image[damage][0].copy()
+    (result,) = pipeline.update([frame])
+    assert result.free.any()
+    assert not result.free[damage].any()
+
+
+def test_a_card_in_place_of_the_camera_frees_nothing_and_lists_nothing(pipeline):
+    bars = np.uint8([[(192, 192, 192), (0, 192, 192), (90, 90, 90), (192, 0, 0), (0, 0, 192)]])
+    for background in (bars, bars[:, 2:3], bars * 0):
+        card = cv2.resize(background, (800, 448), interpolation=cv2.INTER_NEAREST)
+        cv2.putText(card, "NO SIGNAL 07:15:00", (150, 330), 0, 1.5, (255, 255, 255), 3)
+        result = pipeline.process(card)
+        assert not result.free.any()
+        assert result.confirmed != ()
+
+
+def test_a_frozen_camera_frees_nothing_after_2_s(pipeline, dash):
+    frames = [replace(dash[0], camera="stuck", stamp_ns=second * 10**9) for second in range(3)]
+    states = [(one.frozen, one.free.any(), one.obstacles) for one in pipeline.update(frames)]
+    assert states == [(False, True, ()), (False, True, ()), (True, False, None)]
 
 
 def test_a_box_on_the_highway_is_confirmed_in_its_third_frame(pipeline, shared_data):

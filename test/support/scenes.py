@@ -52,16 +52,16 @@ class Scene:
 
 
 class Drive:
-    """Feeds scenes to one camera's interpreter at 10 Hz, each with a picture of its own."""
+    """Feeds scenes to one camera's interpreter at 10 Hz."""
 
     def __init__(self, camera=LEVEL, **settings):
-        self._interpreter, self._camera = Interpreter(), camera
+        self._interpreter, self.camera = Interpreter(), camera
         self._settings, self._count = AnomalySettings(**settings), 0
 
-    def see(self, scene, picture=None, **state):
+    def see(self, scene, **state):
         self._count += 1
-        image = np.full((4, 4, 3), self._count % 256 if picture is None else picture, np.uint8)
-        frame = Frame(image, "front", stamp_ns=self._count * 10**8, view=self._camera)
+        image = np.zeros((4, 4, 3), np.uint8)
+        frame = Frame(image, "front", stamp_ns=self._count * 10**8, view=self.camera)
         return self._interpreter.interpret(frame, scene.maps(), self._settings, **state)
 
 
