@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice
+from pathlib import Path
 
 from lucc_perception.errors import FrameError, LuccError, first_line
 from lucc_perception.frames.bag_calibration import BagCalibration, tf_topics
@@ -54,6 +55,7 @@ class BagSource:
         taken: Names | None = None,
     ) -> None:
         self.path, self._files, self._ground_frame = recording.path, recording.files, ground_frame
+        self._errors: dict[Path, Exception] = {}  # of any pass, since one may fail alone
         self._counts = self._count(recording.promised)
         self._found = self._survey()
         self.kinds = {name: topic.kind for name, topic in self._found.items()}
@@ -130,8 +132,17 @@ class BagSource:
     def _read(self, wanted: Wanted) -> Iterator[Stored]:
         """Read what can be read. `messages` reports the damage."""
         for file in self._files if any(wanted(*key) for key in self._counts) else ():
-            with suppress(Exception):
+            try:
                 yield from read_storage(file, wanted)
+            except Exception as error:  # each storage format fails in its own way
+                self._errors[file] = error
+
+    def damage(self) -> list[Skipped]:
+        """Return the files that a pass has so far failed to read to their end."""
+        return [
+            Skipped(file.name, f"{file}: cut off or damaged: {first_line(error)}", str(self.path))
+            for file, error in self._errors.items()
+        ]
 
     def messages(self, other_kinds: Sequence[str] = ()) -> Iterator[Stored | Skipped]:
         """Yield the cameras' messages undecoded, with other types, then what is missing."""
@@ -146,7 +157,8 @@ class BagSource:
                     read[message.topic] += 1
                     yield message
             except Exception as error:  # each storage format fails in its own way
-                yield Skipped(file.name, f"{file}: cut off or damaged: {first_line(error)}", source)
+                self._errors[file] = error
+        yield from self.damage()
         for topic, camera in self._cameras.items():
             kind, promised, *_ = self._found[topic]
             reason = f"only {read[topic]} of the {promised} messages on {topic} are there"

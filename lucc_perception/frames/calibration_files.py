@@ -120,7 +120,7 @@ def calibration_beside(video: Path, stream: int = 0) -> Path | None:
     """Find a video's `<stem>.yaml`, or `<stem>_2.yaml` for its second stream."""
     stem = f"{video.stem}_{stream + 1}" if stream else video.stem
     files = (video.with_name(stem + suffix) for suffix in CALIBRATION_SUFFIXES)
-    return next((file for file in files if os.path.isfile(file)), None)  # noqa: PTH113 (never raises)
+    return next((file for file in files if os.path.lexists(file)), None)
 
 
 def camera_from_file(name: str, file: Path | None) -> Camera:

@@ -88,11 +88,13 @@ class RecordingMiner:
         store.write(key, self._record() | more, self._descriptors)
 
     def _record(self) -> Record:
+        bags = [source for source in self._reading.sources if isinstance(source, BagSource)]
+        for item in (item for bag in bags for item in bag.damage()):
+            self._leave_out(item)  # the last frames' calibration is read after the last shot
         path, left_out = self._unit.path, list(self._left_out.values())
         if self._more_lost:
             reason = f"{path}: {self._more_lost} more parts are lost"
             left_out.append(Skipped(path.name, reason, str(path)))
-        bags = [source for source in self._reading.sources if isinstance(source, BagSource)]
         left_out += [item for bag in bags for item in bag.left_out]
         if bags and not bags[0].topics:
             left_out.append(Skipped(path.name, f"{path}: no camera images", str(path), lost=False))

@@ -11,13 +11,14 @@ from functools import partial
 import cv2
 import numpy as np
 import pytest
-from footage import make_bag, make_video
+from footage import header, make_bag, make_video, message
 from hypothesis import given
 from hypothesis import strategies as st
 from paint import BLUE, GREEN, RED, SIZE, road
 from pycocotools import mask as coco_masks
 from pycocotools.coco import COCO
 
+from lucc_perception.frames import bags
 from lucc_perception.frames.bags import BagSource
 from lucc_perception.frames.frame import Skipped
 from lucc_perception.frames.images import read_image, write_image
@@ -245,6 +246,36 @@ def test_an_id_does_not_pass_to_another_thing_in_the_same_place(mine, tmp_path):
         ids.add(mine(photo)[1][0]["id"])
         shutil.rmtree(tmp_path / "out/.units")
     assert (len(ids), len({one.partition("-")[0] for one in ids})) == (2, 1)
+
+
+def test_a_read_error_in_a_bags_calibration_passes_too(mine, tmp_path, monkeypatch):
+    kind, matrix = (
+        "sensor_msgs/msg/CameraInfo",
+        np.array([[400, 0, 252], [0, 400, 140], [0, 0, 1.0]]),
+    )
+    lens = np.zeros(5), matrix.ravel(), np.eye(3).ravel(), np.c_[matrix, np.zeros(3)].ravel()
+    whole = message("sensor_msgs/msg/RegionOfInterest", 0, 0, 0, 0, False)
+    info = message(kind, header(0), 280, 504, "plumb_bob", *lens, 0, 0, whole)
+    topics = {"/front/image_raw": [road(0, (RED, *AHEAD))], "/front/camera_info": [info]}
+    arguments = make_bag(tmp_path / "bag", topics), "--camera-heights", 1.4, "--camera-pitches", 7
+    read = bags.read_storage
+
+    def failing(file, wanted):
+        if wanted("/front/camera_info", kind):
+            raise OSError("Input/output error")
+        return read(file, wanted)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(bags, "read_storage", failing)
+        assert mine(*arguments)[1][0]["range"] is None
+    status, (event,), _ = mine(*arguments)
+    assert (status, event["range"] is None) == (0, False)
+
+
+def test_a_calibration_that_is_a_broken_link_is_named(mine, tmp_path):
+    (tmp_path / "dash.yaml").symlink_to("gone")
+    status, _, messages = mine(drive(tmp_path / "dash.mp4", (RED, *AHEAD), frames=3))
+    assert (status, "dash.yaml" in messages) == (0, True)
 
 
 def test_a_calibration_that_cannot_be_used_is_named_until_it_can(mine, mined, tmp_path, request):
