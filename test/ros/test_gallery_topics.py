@@ -289,7 +289,10 @@ def test_vehicles_stay_undecided_until_the_gallery_comes(peer, tmp_path):
         assert peer.status("gallery unreachable").name == f"{node.name}: gallery"
         peer.until(camera.is_connected)
         assert set().union(*(camera.show(*frame) for frame in shown[:-1])) == {-1}
-        values = {x.key: x.value for x in peer.status("/pole1").values}
+        # The values go 2 s after a frame came, which a loaded machine may take to answer it.
+        again = CompressedImage(header=header_of(shown[-2][0], "camera"), data=shown[-2][1])
+        status = peer.status("stale stamps", lambda: camera._publisher.publish(again))
+        values = {x.key: x.value for x in status.values}
         assert "gallery unreachable" in values["undecided"]
         with NodeProcess(GALLERY_NODE, tmp_path / "log", answer_queries=True, detector="''"):
             peer.until(lambda: parsed(events, "arrived"))

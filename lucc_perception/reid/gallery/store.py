@@ -5,7 +5,7 @@ import logging
 import sqlite3
 import threading
 import time
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Set
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
@@ -42,7 +42,7 @@ class Gallery(Records):
     Unless `keep_all`, only what is searched is kept, and no crop.
 
     Attributes:
-        erasures: Rises whenever sightings are erased, for those who hold copies.
+        on_erasure: Hears the numbers, aliases too, of the vehicles that are losing sightings.
 
     """
 
@@ -55,7 +55,7 @@ class Gallery(Records):
         self._in_transaction = self._is_full = False
         self._log_holds_erased = self._reader_holds_log = False
         self._clock, self._interrupted = GalleryClock(database), threading.Event()
-        self.erasures = 0
+        self.on_erasure: Callable[[Set[int]], None] = lambda _: None
 
     def __len__(self) -> int:
         """Return the number of embeddings that are searched."""
@@ -339,19 +339,23 @@ class Gallery(Records):
             HAVING min(max({schema.LAST_STORED}), ?1) <= ?1 - ?2"""
         return [identity for (identity,) in self._execute(query, (self._clock.now(), seconds))]
 
-    def _note_erasure(self) -> None:
+    @contextmanager
+    def _erasing(self, identities: Set[int]) -> Iterator[None]:
+        """Leave no trace elsewhere of the sightings that the block deletes."""
+        query = "SELECT id FROM identities WHERE merged_into IN (SELECT value FROM json_each(?))"
+        aliases = {alias for (alias,) in self._execute(query, (json.dumps(list(identities)),))}
+        self.on_erasure(identities | aliases)
+        yield
         self._execute(schema.DROP_ERASED_ANSWERS)
-        self.erasures += 1
         self._log_holds_erased = True
 
     def forget(self, identities: Sequence[int]) -> int:
         """Erase identities with their sightings and crops from the disk, and return how many."""
         self._execute(f"PRAGMA user_version = {schema.FORMAT}")  # a write, which a reader holds up
         self._empty_log("nothing was forgotten")
-        resolved = {(self.resolve(number),) for number in identities}
-        with self.transaction():
-            self._database.executemany("DELETE FROM identities WHERE id = ?", resolved)
-            self._note_erasure()
+        resolved = set(map(self.resolve, identities))
+        with self.transaction(), self._erasing(resolved):
+            self._database.executemany("DELETE FROM identities WHERE id = ?", zip(resolved))
         self._index_is_stale = True
         self._empty_log("the forgotten crops are still on the disk")
         return len(resolved)
@@ -365,6 +369,12 @@ class Gallery(Records):
             AND id NOT IN (SELECT value FROM json_each(?)) LIMIT ?"""
         before = self._clock.now() - age
         expired = dict(self._execute(query, (before, json.dumps(list(spared)), most)))
+        if expired:
+            with self._erasing(set(expired.values())):
+                self._delete_sightings(expired)
+        return expired
+
+    def _delete_sightings(self, expired: dict[int, int]) -> None:
         changed = set()
         for sighting, identity in expired.items():
             query = "SELECT 1 FROM views WHERE sighting = ? AND best"
@@ -379,9 +389,6 @@ class Gallery(Records):
             self._rank_views("WHERE identity = ?", identity)
             if self.searched.remove(identity):
                 self._search_again(identity)
-        if expired:
-            self._note_erasure()
-        return expired
 
     def scrub(self) -> None:
         """Overwrite what has expired on the disk, unless a reader holds that up for now."""

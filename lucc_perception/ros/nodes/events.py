@@ -4,8 +4,7 @@ import json
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
-from itertools import islice
+from collections.abc import Callable, Iterable, Set
 
 import rclpy
 from rclpy.duration import Duration
@@ -32,19 +31,16 @@ class _Writer:
         if math.isfinite(lifespan):
             self._qos.lifespan = Duration(seconds=lifespan)
         self._kept: deque[tuple[float, Event]] = deque(maxlen=depth)  # with when each runs out
-        self._unchecked = 0
         self._publisher = node.create_publisher(String, "reid/events", self._qos)
 
     def publish(self, event: Event) -> None:
         self._kept.append((time.monotonic() + self._lifespan, event))
-        self._unchecked += 1
         self._publisher.publish(String(data=json.dumps(event)))
 
-    def drop_erased(self, is_stored: IsStored, only_new: bool) -> list[Event]:
+    def drop_erased(self, is_stored: IsStored, suspects: Set[int]) -> list[Event]:
         """DDS takes back no single message, so drop all for one. Return the others, if so."""
-        checked = islice(reversed(self._kept), self._unchecked if only_new else None)
-        self._unchecked, soon = 0, time.monotonic() + _GRACE_SECONDS
-        if all(end < soon or is_stored(event) for end, event in checked):
+        soon = time.monotonic() + _GRACE_SECONDS
+        if all(is_stored(x) for end, x in self._kept if end > soon and x["identity"] in suspects):
             return []
         others = [event for _, event in self._kept if is_stored(event)]
         self._kept.clear()
@@ -68,20 +64,27 @@ class EventPublisher:
         runs_out = has_lifespans and 0 < retention_s < _LONGEST_LIFESPAN
         self._traffic = _Writer(node, KEPT_EVENTS, retention_s if runs_out else math.inf)
         self._merges = _Writer(node, KEPT_MERGES)
-        self._erasures = 0
+        self._has_retention = retention_s > 0
+        self._suspects: set[int] = set()  # the numbers whose kept events may be of erased sightings
 
     def publish(self, events: Iterable[Event]) -> None:
         """Send events that have been committed."""
         for event in events:
             (self._merges if event["event"] == "merged" else self._traffic).publish(event)
+            if self._has_retention and event["event"] == "left":
+                self._suspects.add(event["identity"])  # a silent node's may outlast its sighting
 
-    def drop_erased(self, is_stored: IsStored, erasures: int) -> None:
-        """Keep what has been erased from late subscribers. `erasures` is the gallery's count."""
-        only_new, self._erasures = erasures == self._erasures, erasures
-        if erasures:
+    def note_erasure(self, identities: Set[int]) -> None:
+        """Have `drop_erased` look up the events of these numbers."""
+        self._suspects |= identities
+
+    def drop_erased(self, is_stored: IsStored) -> None:
+        """Keep what has been erased from late subscribers."""
+        suspects, self._suspects = self._suspects, set()
+        if suspects:
             # To hear of a merge twice does no harm, but an arrival would be counted twice.
-            self._traffic.drop_erased(is_stored, only_new)
-            self.publish(self._merges.drop_erased(is_stored, only_new))
+            self._traffic.drop_erased(is_stored, suspects)
+            self.publish(self._merges.drop_erased(is_stored, suspects))
 
     def close(self) -> None:
         """Let the last events get out, and withdraw the topic."""

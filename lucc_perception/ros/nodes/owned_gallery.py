@@ -44,6 +44,7 @@ class OwnedGallery:
         self._resources = ExitStack()
         self._local = LocalIdentities(settings, site)
         self._events = EventPublisher(node, 86400 * settings.retention_days)
+        self._local.gallery.on_erasure = self._events.note_erasure
         self._resources.callback(self._events.close)
         self._resources.callback(self._local.close)
 
@@ -117,7 +118,7 @@ class OwnedGallery:
                 try:
                     self.announce(self._presence.wait(self._presence.stays, _MAINTAIN_SECONDS))
                     self._local.service.maintain()
-                    self._events.drop_erased(self._is_stored, self._local.gallery.erasures)
+                    self._events.drop_erased(self._is_stored)
                     self.warnings = self._local.gallery.warnings()
                 except Exception as error:  # it belongs to the thread that uses the gallery
                     if self.warnings != [first_line(error)]:
