@@ -17,7 +17,8 @@ class Seen:
     crop: Crop | None = None
     position: Position | None = None  # at the site, if the camera has a pose
     kind: str | None = None  # such as "car", by the track's boxes so far
-    box: Array | None = None  # left, top, right, bottom; tells a parked vehicle from a moving one
+    # Left, top, right, bottom, to tell parked from moving; None if the camera moves.
+    box: Array | None = None
 
 
 @dataclass(frozen=True)

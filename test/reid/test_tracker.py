@@ -5,6 +5,7 @@ import itertools
 import cv2
 import numpy as np
 import pytest
+from footage import street
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -14,6 +15,7 @@ from lucc_perception.reid.gallery.store import open_gallery
 from lucc_perception.reid.identity.service import IdentityService
 from lucc_perception.reid.observation import Assignment, Observation
 from lucc_perception.reid.similarity_scale import SimilarityScale
+from lucc_perception.reid.tracking.camera_motion import CameraMotion
 from lucc_perception.reid.tracking.crops import brightened, describe
 from lucc_perception.reid.tracking.tracker import CameraTracker
 from lucc_perception.reid.vehicle_log import FinalIdentities
@@ -163,3 +165,37 @@ def test_a_track_is_of_the_kind_that_most_of_its_boxes_were():
         kinds.append(tracker.vehicles()[0].kind)
     assert kinds == [None, "bus", "bus", "bus", "bus", "car"]
     assert seen.visible[0].kind == "car"
+
+
+@pytest.mark.parametrize(
+    ("pan", "sway", "speed", "expected"),
+    [
+        (0, 0, 0, "parked"),
+        (0, 2, 0, "parked"),
+        (0, 2, 4, "moving"),
+        (4, 0, 0, None),
+        (4, 0, 4, None),
+    ],
+)
+def test_only_a_camera_that_stands_still_tells_parked_from_moving(pan, sway, speed, expected):
+    tracker = CameraTracker("a", 0.8, SimilarityScale(), itertools.count(1))
+    look = Appearance(np.eye(3, dtype="f")[0], 0, np.zeros((20, 3)))
+    with open_gallery(None) as gallery:
+        gallery.load_index(Similarity(np.zeros((2, 3), np.float32)), 100)
+        service = IdentityService(gallery, 0.6)
+        for step in range(40):
+            shift, exposure = pan * step + sway * (step % 2), 1 - step / 100
+            image = (exposure * np.roll(street(), shift, 1)).astype(np.uint8)
+            left, top, right, bottom = box = at(100 + speed * step)
+            image[top:bottom, left:right] = RED
+            tracker.follow(Frame(image, "a", stamp_ns=step * 10**8), np.array([(*box, 0.9)], "f"))
+            service.observe([tracker.observe(itertools.repeat(look))])
+        service.observe([Observation("a", 0)])
+        assert [one.motion for one in gallery.sightings()] == [expected]
+
+
+def test_faint_specks_that_an_encoder_wipes_out_are_no_motion_of_the_camera():
+    rng, motion, boxes = np.random.default_rng(0), CameraMotion(), np.array([SPOT], "f")
+    for step in range(10):
+        specks = cv2.dilate((rng.random((360, 640, 1)) < 0.001).astype("B"), np.ones((3, 3)))
+        assert not motion.is_moving(np.dstack([90 + 20 * specks] * 3), boxes, step / 2)

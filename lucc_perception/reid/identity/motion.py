@@ -16,8 +16,11 @@ class Motion:
         self._box: Sequence[float] = ()  # where it has stood since `_since_ns`
         self._since_ns = 0
 
-    def add(self, stamp_ns: int, box: Sequence[float]) -> None:
-        """Take the next box."""
+    def add(self, stamp_ns: int, box: Sequence[float] | None) -> None:
+        """Take the next box; None while the camera moves, which is noticed only after a moment."""
+        if box is None:
+            self._box, self.state = (), PARKED if self._has_stopped else None
+            return
         if not self._box or _has_moved(self._box, box):
             if self._box and not self._has_stopped:
                 self.state = MOVING

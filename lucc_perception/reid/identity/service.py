@@ -206,8 +206,7 @@ class IdentityService:
             visit.passage.add(stamp_ns, seen.position)
             visit.passage.era = self._eras.of(camera)
             visit.timebase, visit.kind = observation.timebase, seen.kind or visit.kind
-            if seen.box is not None:
-                visit.motion.add(stamp_ns, seen.box.tolist())
+            visit.motion.add(stamp_ns, None if seen.box is None else seen.box.tolist())
             if seen.view and seen.crop is not None:
                 visit.add(seen.view, seen.crop)
             if seen.view or stamp_ns - visit.stored_ns > _REFRESH_NS:

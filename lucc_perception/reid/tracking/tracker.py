@@ -13,6 +13,7 @@ from lucc_perception.geometry.pose import Position
 from lucc_perception.reid.embedder import Appearance
 from lucc_perception.reid.observation import Assignment, Observation, Seen
 from lucc_perception.reid.similarity_scale import SimilarityScale
+from lucc_perception.reid.tracking.camera_motion import CameraMotion
 from lucc_perception.reid.tracking.crops import Detection, describe, prepared_crop
 from lucc_perception.reid.tracking.track import Track
 from lucc_perception.reid.vehicle import Vehicle
@@ -62,6 +63,7 @@ class CameraTracker:
         self._tracks: list[Track] = []
         self._visible: dict[Track, int | None] = {}  # with the stand-in that was just confirmed
         self._clock, self._stamp_ns, self._now = FrameClock(), 0, 0.0
+        self._camera_motion = CameraMotion()
 
     def follow(self, frame: Frame, boxes: Array, detected: bool = True) -> list[Array]:
         """Link a frame's boxes to the tracks, and return the crops that must be embedded."""
@@ -70,6 +72,7 @@ class CameraTracker:
         self._before, self._now = self._now, self._clock.seconds
         tracks = [] if self._clock.rewound else self._tracks
         self._tracks = [one for one in tracks if self._now - one.seen_at <= LOST_SECONDS]
+        self._is_moving = self._camera_motion.is_moving(frame.image, boxes, self._now)
         dim = np.median(frame.image[::16, ::16]) < _NIGHT_LEVEL
         self._start_score = self._day_score * (_NIGHT_SCORE if dim else 1)
         self._detections, self._detected = describe(frame.image, boxes, self._kinds), detected
@@ -150,6 +153,7 @@ class CameraTracker:
                 continue
             self._visible[track] = None
             position = None if track.stand_in or detection.flaw == "hidden" else positions[column]
+            box = None if self._is_moving else detection.box
             if appearance := found.get(column):
                 self._visible[track], track.stand_in = track.stand_in, None
                 track.remember(appearance, self._crops[column])
@@ -157,12 +161,10 @@ class CameraTracker:
                     appearance.embedding, appearance.orientation, detection.quality, self._camera
                 )
                 seen.append(
-                    Seen(
-                        track.number, view, self._crops[column], position, track.kind, detection.box
-                    )
+                    Seen(track.number, view, self._crops[column], position, track.kind, box)
                 )
             else:
-                seen.append(Seen(track.number, None, None, position, track.kind, detection.box))
+                seen.append(Seen(track.number, None, None, position, track.kind, box))
         # A box that was there for one frame, and could not be embedded, is not waited for.
         self._tracks = [
             one
