@@ -1,3 +1,4 @@
+import importlib
 import os
 import random
 import subprocess
@@ -88,6 +89,7 @@ def small_shared_memory():
 def opengl():
     from lucc_perception.datasets.rendering.renderer import Renderer  # noqa: PLC0415
 
+    importlib.import_module("timm")  # loaded after Mesa's LLVM, its Triton crashes
     try:
         return Renderer()
     except LuccError as error:

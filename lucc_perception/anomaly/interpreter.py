@@ -59,7 +59,7 @@ class Interpreter:
             no_geometry=no_geometry,
             expected=tuple(one.region for one in followed if one.missed),
             ground=ground,
-            lost_geometry=not ground and self._rays is not None,
+            lost_geometry=not ground and (self._rays is not None or frame.view.pose_gap),
         )
 
     def _feet(self, confirmed: list[Followed], maps: AnomalyMaps) -> list[tuple[Followed, Foot]]:

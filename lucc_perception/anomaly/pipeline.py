@@ -117,7 +117,7 @@ class AnomalyPipeline:
         window = None if frame.stamp_ns is None else self._windows.get((frame.camera, layout))
         early = (window, self._look_at(window, upright, layout)) if window else None
         sight = SightWatch() if frame.stamp_ns is None else self._sights[frame.camera]
-        made_up = sight.check(frame, hidden).made_up
+        made_up = sight.check(frame, hidden).made_up | frame.smeared
         return _Started(layout, upright, run, early, sight.blind, sight.frozen, made_up)
 
     def _finish(

@@ -7,7 +7,7 @@ from lucc_perception.arrays import Array
 
 # A band and a block that smooth road does not fill by chance: the height and width as shares of
 # the picture, and the most columns that may repeat above the seam too.
-_SHAPES = ((1 / 24, 0.8, 0.65), (1 / 9, 0.25, 0.5))
+_SHAPES = ((1 / 24, 0.95, 0.65), (1 / 9, 0.25, 0.5))
 _RIPPLE = 2  # grey levels that a later encoder leaves on a repeated row
 _SEAM = 6  # rows over which it blurs the upper edge
 _NEARLY_ALL, _MOST = 0.92, 0.7

@@ -118,6 +118,10 @@ def test_a_camera_that_loses_its_calibration_frees_no_road_until_it_is_back(lost
     assert np.array_equal(drive.see(Scene()).free, before.free)
 
 
+def test_nor_does_one_whose_tf_has_not_begun():
+    assert not result_of(Scene(), replace(LEVEL, ground=None, pose_gap=True)).free.any()
+
+
 def test_a_blind_camera_knows_nothing():
     result = Drive().see(Scene().add(0, 9, BOX, CAR, 0), blind="black")
     parts = (result.confirmed, result.obstacle_points, result.road_users, result.clear_road)

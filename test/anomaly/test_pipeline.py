@@ -101,6 +101,11 @@ def test_what_a_decoder_made_up_is_never_free(pipeline, dash, fill, turns):
     assert not result.free[damage].any()
 
 
+def test_a_frame_that_builds_on_a_lost_packet_frees_nothing_and_keeps_its_obstacle(pipeline, dash):
+    (result,) = pipeline.update([replace(dash[50], stamp_ns=None, smeared=True)])
+    assert (result.free.any(), len(result.clear_road), len(result.obstacles)) == (False, 0, 1)
+
+
 def test_a_card_in_place_of_the_camera_frees_nothing_and_lists_nothing(pipeline):
     bars = np.uint8([[(192, 192, 192), (0, 192, 192), (90, 90, 90), (192, 0, 0), (0, 0, 192)]])
     for background in (bars, bars[:, 2:3], bars * 0):

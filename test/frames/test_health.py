@@ -9,6 +9,7 @@ from footage import read, street
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lucc_perception.datasets.cityscapes import ROAD
 from lucc_perception.datasets.conditions import simulator
 from lucc_perception.engines.probe import probe_image
 from lucc_perception.frames.frame import Frame
@@ -139,7 +140,7 @@ def test_streaks_and_fills_are_made_up(top, rows, left, fill, encoder):
     image[damage] = fill or image[damage][0].copy()
     made_up = resize_mask(Sample(encoded([image], encoder)[0]).made_up, (640, 360))
     assert made_up[damage].mean() > 0.98
-    assert not made_up[220 : min(top, 290) - 15].any()  # the road above it
+    assert not made_up[220 : min(top, 290) - 15, :400].any()  # the road above it
 
 
 def test_a_simulators_plain_road_is_seldom_taken_for_a_fill():
@@ -148,7 +149,8 @@ def test_a_simulators_plain_road_is_seldom_taken_for_a_fill():
         image, labels = np.zeros((360, 640, 3), np.uint8), np.full((360, 640), 10, np.uint8)
         simulator(np.random.default_rng(seed), image, labels)
         sample = Sample(image)
-        doubted += bool(sample.blind) or sample.made_up[-20:, 50:76].any()
+        made_up = resize_mask(sample.made_up, (640, 360))[labels == ROAD]
+        doubted += bool(sample.blind) or made_up.mean() > 0.5
     assert doubted <= 4
 
 

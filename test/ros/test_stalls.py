@@ -67,7 +67,7 @@ class Drive:
         self._peer.until(lambda: self._rays and self._rays[-1].width, self.send, every=1)
 
     def answer(self, stamp_ns):
-        """Return whether a frame has clearing rays, and whether it has free road."""
+        """Return whether a frame has clearing rays, and free road as of its stamp."""
         rays, free = (
             self._peer.until(lambda x=heard: [one for one in x if stamp_of(one) == stamp_ns])[0]
             for heard in (self._rays, self._free)
@@ -87,7 +87,7 @@ def start(tmp_path, simulated):
 
 
 @pytest.mark.parametrize("simulated", [False, True], ids=["real time", "simulated time"])
-def test_frames_in_hand_or_in_dds_during_a_stall_free_no_road(peer, tmp_path, simulated):
+def test_frames_in_hand_or_in_dds_during_a_stall_have_no_clearing_rays(peer, tmp_path, simulated):
     drive = Drive(peer, simulated)
     with start(tmp_path, simulated) as node:
         drive.until_clear()
@@ -96,7 +96,7 @@ def test_frames_in_hand_or_in_dds_during_a_stall_free_no_road(peer, tmp_path, si
         in_dds = drive.send()
         drive.wait(2.5)
         node.process.send_signal(signal.SIGCONT)
-        assert drive.answer(in_hand) == drive.answer(in_dds) == (False, False)
+        assert drive.answer(in_hand) == drive.answer(in_dds) == (False, True)
         drive.until_clear()
 
 

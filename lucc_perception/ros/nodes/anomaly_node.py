@@ -56,13 +56,15 @@ def _answer(one: Arrival, result: AnomalyResult) -> Answer:
         "unseen_road": f"{result.unseen_share:.2f}",
         "smallest_obstacle_px": result.smallest_obstacle,
     }
-    if result.is_mostly_unseen and not errors:
-        warnings.append(
-            f"{result.unseen_share:.0%} of the road is unseen: dirt, darkness, glare, fog, "
-            "or too few pixels"
-        )
     if one.frame.smeared:
         warnings.append("a video packet was lost, so no road is free until the next keyframe")
+    elif result.lost_geometry:
+        warnings.append(f"no road is free: {result.no_geometry}")
+    elif result.is_mostly_unseen and not errors:
+        warnings.append(
+            f"{result.unseen_share:.0%} of the road is unseen: dirt, darkness, glare, fog, "
+            "a damaged picture, or too few pixels"
+        )
     if result.ground and result.blind_range is not None:
         values["raytrace_min_range"] = needed = math.ceil(10 * result.blind_range) / 10
         if result.ground.rays_are_held_back and "anomaly/clear_road" in one.wanted:

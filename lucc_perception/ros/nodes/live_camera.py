@@ -161,7 +161,7 @@ class LiveCamera:
             if problem != self._no_geometry:
                 self._node.get_logger().warning(f"{self.topic}: {problem}")
         self._no_geometry, warnings = problem, [*answer.warnings, *filter(None, [problem])]
-        warnings += ["stale results, which free no road"] * stale
+        warnings += ["stale results, which clear no costmap"] * stale
         self.health.note_findings(answer.errors, warnings, answer.values)
         age = self._freshness.age(waiting.picture.stamp_ns)
         self.health.count_result(pipeline_seconds, waiting.arrived, age)
