@@ -20,16 +20,18 @@ def made_up_cells(cells: Array) -> Array:
         height, width = (np.multiply(cells.shape, shape) // 2 * 2 + 1).astype(int).tolist()
         share = _repeated_share(cells, height, width)
         inside = (share >= round(255 * _NEARLY_ALL)).view(np.uint8)
-        seams = inside.copy()
-        seams[_SEAM:] &= share[:-_SEAM] <= round(255 * above)
+        seams = inside & (np.roll(share, _SEAM, 0) <= round(255 * above))
+        seams[: height // 2 + 1] = inside[: height // 2 + 1]
         centres = np.zeros_like(cells)
         while seams.any():
             top, left = divmod(int(seams.argmax()), seams.shape[1])
-            cv2.floodFill(inside, None, (left, top), (2,), flags=8)
+            *_, across, down = cv2.floodFill(inside, None, (left, top), (2,), flags=8)[3]
             area = inside >> 1
             inside &= 1
             seams &= inside
-            if not _is_plain_road(cells[top:], area[top:]):
+            # The picture's own edge is a seam only for what runs right across or down it.
+            spans = np.divide((down + height, across + width), cells.shape).max() > _NEARLY_ALL
+            if (spans or top > height // 2) and not _is_plain_road(cells[top:], area[top:]):
                 centres |= area
         if centres.any():
             found |= cv2.dilate(centres, np.ones((height + _SEAM, width), np.uint8))

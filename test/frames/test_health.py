@@ -143,6 +143,13 @@ def test_streaks_and_fills_are_made_up(top, rows, left, fill, encoder):
     assert not made_up[220 : min(top, 290) - 15, :400].any()  # the road above it
 
 
+def test_a_fill_may_begin_at_the_top():
+    for damage in (np.s_[:100], np.s_[:, 400:]):
+        image = DRIVE[0].copy()
+        image[damage] = 128
+        assert resize_mask(Sample(image).made_up, (640, 360))[damage].mean() > 0.98
+
+
 def test_a_simulators_plain_road_is_seldom_taken_for_a_fill():
     doubted = 0
     for seed in range(40):

@@ -243,6 +243,29 @@ def test_a_gallery_node_without_a_file_gives_no_number_twice_across_a_restart(pe
     assert len(dict(published())) == len({number for _, number in published()}) == len(published())
 
 
+A_YEAR_AHEAD = """
+import time
+from lucc_perception.ros.nodes.gallery_node import main
+
+time.time = lambda true=time.time: true() + 365 * 86400
+main()
+"""
+
+
+def test_a_node_whose_clock_has_jumped_erases_only_what_is_due(peer, tmp_path):
+    with open_gallery(path := tmp_path / "g.db") as gallery, gallery.transaction():
+        for days in (31, 29):
+            _, sighting = gallery.add_sighting(None, f"{days} days ago", 0)
+            older = "UPDATE sightings SET recorded = recorded - ? WHERE id = ?"
+            gallery._execute(older, (86400 * days, sighting))
+    command = [sys.executable, "-c", A_YEAR_AHEAD]
+    with NodeProcess(command, tmp_path / "log", gallery=path, retention_days=30) as node:
+        peer.status("", name=node.name)
+        linger(peer, 2)
+    with read_gallery(path) as gallery:
+        assert [one.camera for one in gallery.sightings()] == ["29 days ago"]
+
+
 SLOW_EMBEDDING = """
 import importlib, sys, time
 from types import SimpleNamespace
