@@ -5,7 +5,6 @@ import re
 import shutil
 import signal
 import subprocess
-import time
 from dataclasses import fields
 from itertools import islice
 from pathlib import Path
@@ -238,12 +237,12 @@ def test_a_gallery_and_a_node_in_another_namespace_find_each_other(peer, tmp_pat
     assert [path.name for path in tmp_path.glob("g.db*")] == ["g.db"]
 
 
-def test_retention_days_as_an_argument_erases_old_sightings(peer, tmp_path, monkeypatch):
-    path, now = tmp_path / "g.db", time.time()
-    with open_gallery(path) as gallery, gallery.transaction(), monkeypatch.context() as patch:
+def test_retention_days_as_an_argument_erases_old_sightings(peer, tmp_path):
+    with open_gallery(path := tmp_path / "g.db") as gallery, gallery.transaction():
         for days in (31, 29):
-            patch.setattr(time, "time", lambda days=days: now - 86400 * days)
-            gallery.add_sighting(None, f"{days} days ago", 0)
+            _, sighting = gallery.add_sighting(None, f"{days} days ago", 0)
+            older = "UPDATE sightings SET recorded = recorded - ? WHERE id = ?"
+            gallery._execute(older, (86400 * days, sighting))
 
     def cameras():
         with read_gallery(path) as gallery:

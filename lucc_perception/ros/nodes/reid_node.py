@@ -104,7 +104,7 @@ class ReidJob(Job[ReidNodeSettings]):
         if self._site.cameras.get(one.frame.camera, SiteCamera()).pose:
             return None, "from the site file"
         try:
-            transform = self._transforms.lookup(self._site.frame, one.header)
+            transform = self._transforms.lookup(self._site.frame, one.header, one.frame.topic)
             at, turn, ground = transform.translation, transform.rotation, one.frame.view.ground
             height = ground.height if ground else at.z  # the ground need not be at the map's z = 0
             place = np.array([at.x, at.y, height])
