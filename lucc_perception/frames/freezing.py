@@ -26,6 +26,7 @@ class FreezeWatch:
     def __init__(self) -> None:
         self._scenes: deque[Array] = deque(maxlen=_BUFFERS)
         self._noises: deque[Array] = deque(maxlen=_BUFFERS)
+        self._stuck: list[Array] = []  # the last scene may be a little short of the frozen picture
         self._moved_at = self._noise_at = 0.0
         self._lately: deque[tuple[float, bool]] = deque()  # each frame's time, and if it was noisy
 
@@ -42,12 +43,14 @@ class FreezeWatch:
         while self._lately[0][0] < start:
             self._lately.popleft()
         noisy = sum(noisy for _, noisy in self._lately)
-        return self._moved_at < start and 2 * noisy < len(self._lately)
+        frozen = self._moved_at < start and 2 * noisy < len(self._lately)
+        self._stuck = (self._stuck or [cells]) if frozen else []
+        return frozen
 
     def _is_new_scene(self, cells: Array) -> bool:
         return all(
             np.count_nonzero(cv2.absdiff(cells, old) > _MOVED_LEVELS) > _MOVED_SHARE * cells.size
-            for old in self._scenes
+            for old in (*self._scenes, *self._stuck)
         )
 
     def _is_new_noise(self, pixels: Array) -> bool:

@@ -119,6 +119,13 @@ def test_a_camera_that_goes_round_a_few_old_pictures_is_frozen(buffers, frozen, 
     assert states[80:] == [frozen] * 20
 
 
+def test_a_clock_does_not_thaw_a_picture_that_froze_just_short_of_a_new_scene():
+    last = DRIVE[0].copy()
+    last[250:300, :120] = 0
+    ticking = [last] * 15 + [with_text(last, "07:15:09", (380, 340))] * 5
+    assert frozen_states([DRIVE[0], *ticking])[11:] == [True] * 10
+
+
 def test_what_moves_under_an_ignore_mask_does_not_hide_a_freeze():
     watch, ignored = SightWatch(), np.indices((360, 640))[1] < 300
     for tick in range(12):
