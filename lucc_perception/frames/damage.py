@@ -1,5 +1,6 @@
 """Marking the pictures that a video decoder builds on a lost or damaged packet."""
 
+from collections import deque
 from typing import Any
 
 import av
@@ -11,6 +12,7 @@ from lucc_perception.frames.jpeg import check_ending
 
 # A packet that these refuse may have held no picture. If it did, the next ones show that.
 _NOTICE_A_LOSS = ("h264", "hevc")
+_MOST_HELD = 32  # packets whose pictures may still wait in the decoder
 
 
 class GuardedDecoder:
@@ -24,11 +26,17 @@ class GuardedDecoder:
         self._numbers = FrameNumbers(context.extradata or b"") if context.name == "h264" else None
         self._refresh: int | None = None  # packets until the picture is whole again
         self._keyframes_count = True  # one that B-frames held back may be older than the damage
+        self._holed: deque[int] = deque(maxlen=_MOST_HELD)  # the packets' `pts`
+        self._after_hole = False
         if context.name == "mjpeg":  # or a cut-off frame keeps rows of an earlier one
             context.options = {**context.options, "err_detect": "explode"}
 
     def decode(self, packet: Any) -> list[Any]:
         """Return the pictures that a packet has made ready, or raise `FrameError`."""
+        # A transport stream's flag for lost bytes can come one packet early.
+        if (packet.is_corrupt or self._after_hole) and packet.pts is not None:
+            self._holed.append(packet.pts)
+        self._after_hole = packet.is_corrupt
         if self._numbers:
             self._follow(self._numbers, bytes(packet))
         try:
@@ -48,6 +56,7 @@ class GuardedDecoder:
             pictures = []
         self._context.flush_buffers()
         self._damaged, self._refresh, self._keyframes_count = False, None, True
+        self._after_hole = False
         if self._numbers:
             self._numbers.forget()
         return pictures
@@ -65,7 +74,7 @@ class GuardedDecoder:
 
     def _marked(self, pictures: list[Any]) -> list[Any]:
         for picture in pictures:
-            if picture.is_corrupt:
+            if picture.is_corrupt or picture.pts in self._holed:
                 self._damaged, self._refresh = True, None
             elif picture.key_frame and self._keyframes_count:
                 self._damaged = False

@@ -9,8 +9,10 @@ from lucc_perception.arrays import Array
 
 FROZEN_SECONDS = 2.0
 _BUFFERS = 8  # a stalled driver may go round this many old pictures
-_MOVED_LEVELS, _MOVED_SHARE = 6, 0.03  # over an encoder's ripple, and over a clock's digits
-_NOISY_SHARE = 0.05  # of the pixels that are neither crushed nor burnt out
+_MOVED_LEVELS, _MOVED_SHARE = 6, 0.015  # over an encoder's ripple
+_TEXT_SHARE = 0.1  # of the rows
+_PLAIN_SHARE, _NOISY_SHARE = 0.25, 0.03  # of the pixels, and of those
+_TILES = (9, 7)
 _UNCLIPPED = (20, 250)
 _REPEAT_SECONDS = 0.09  # a recorder pads a slow camera by repeating its pictures
 _ROUNDING = 1e-6
@@ -19,8 +21,8 @@ _ROUNDING = 1e-6
 class FreezeWatch:
     """A working camera shows a new scene now and then, or new noise most of the time.
 
-    An encoder that is fed one picture also changes pixels, but mostly at keyframes, and back to
-    values that they have had.
+    An encoder that is fed one picture also changes pixels, but mostly in fine detail, at keyframes,
+    and back to values that they have had. Noise is new in plain areas too, all over the picture.
     """
 
     def __init__(self) -> None:
@@ -48,14 +50,31 @@ class FreezeWatch:
         return frozen
 
     def _is_new_scene(self, cells: Array) -> bool:
-        return all(
-            np.count_nonzero(cv2.absdiff(cells, old) > _MOVED_LEVELS) > _MOVED_SHARE * cells.size
-            for old in (*self._scenes, *self._stuck)
-        )
+        return all(_has_moved(cells, old) for old in (*self._scenes, *self._stuck))
 
     def _is_new_noise(self, pixels: Array) -> bool:
-        new = np.ones(pixels.shape, bool)
+        plain = _plain_pixels(pixels)
+        new = plain.copy()
         for old in self._noises:
             new &= pixels != old
-        unclipped = np.count_nonzero((pixels > _UNCLIPPED[0]) & (pixels < _UNCLIPPED[1]))
-        return bool(np.count_nonzero(new) > _NOISY_SHARE * unclipped)
+        plain_shares, new_shares = (
+            cv2.resize(np.negative(one.view(np.uint8)), _TILES, interpolation=cv2.INTER_AREA)
+            for one in (plain, new)
+        )
+        judged = plain_shares > 255 * _PLAIN_SHARE / 2
+        noisy = new_shares[judged] > _NOISY_SHARE * plain_shares[judged]
+        return bool(2 * np.count_nonzero(noisy) > len(noisy))
+
+
+def _has_moved(cells: Array, old: Array) -> bool:
+    """The busiest rows do not count, since they may be a clock or a ticker."""
+    by_row = np.sort(np.count_nonzero(cv2.absdiff(cells, old) > _MOVED_LEVELS, axis=1))
+    return bool(by_row[: -round(_TEXT_SHARE * len(cells))].sum() > _MOVED_SHARE * cells.size)
+
+
+def _plain_pixels(pixels: Array) -> Array:
+    """Return the smoothest of the pixels that are neither crushed nor burnt out."""
+    unclipped = (pixels > _UNCLIPPED[0]) & (pixels < _UNCLIPPED[1])
+    detail = cv2.boxFilter(cv2.absdiff(pixels, np.roll(pixels, 1, 1)), -1, (9, 3), normalize=False)
+    counts = cv2.calcHist([detail], [0], unclipped.view(np.uint8), [256], [0, 256]).cumsum()
+    return np.asarray(unclipped & (detail <= int(counts.searchsorted(_PLAIN_SHARE * counts[-1]))))

@@ -36,7 +36,7 @@ class Sample:
         self._ignored = ignored
         self._rows = cv2.resize(cv2.resize(grey, (2 * _ROWS[0], _ROWS[1])), _ROWS)
         self._cells = cv2.resize(self._rows, _GRID)
-        self.pixels = self._watched(np.ascontiguousarray(grey[::2]))
+        self.pixels = self._watched(np.ascontiguousarray(grey[::2, ::2]))
         self.cells = self._watched(self._cells)
 
     def _watched(self, values: Array) -> Array:

@@ -1,5 +1,6 @@
 """Reading and writing video files."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from fractions import Fraction
@@ -103,6 +104,8 @@ class VideoSource:
     def _pictures(self, container: Any, stream: Any, log: PacketLog) -> Iterator[Any]:
         """Yield each picture, or the reason why a packet gave none, and whether it is lost."""
         decoder, started, early = GuardedDecoder(stream.codec_context), False, 0
+        unshown: set[int] = set()  # H.265 that builds on a lost frame is dropped without an error
+        first = math.inf
         for packet in log.follow(container):
             started |= packet is not None and packet.is_keyframe
             early += not started and packet is not None
@@ -115,12 +118,18 @@ class VideoSource:
             # Until a keyframe, FFmpeg may fill these with grey.
             if not started and stream.codec_context.name in ("hevc", "mpeg4"):
                 continue
+            if packet and stream.codec_context.name == "hevc" and not packet.is_discard:
+                unshown.add(packet.pts or 0)
+            for picture in pictures:
+                unshown.discard(picture.pts or 0)
+                first = min(first, picture.pts or 0)
             if pictures:
                 early = 0 if not started else early
                 yield from [("frames before the first keyframe", False)] * early
                 started, early = True, 0
             yield from pictures
         yield from [("no keyframe came", True)] * early
+        yield from (("it builds on a lost frame", True) for pts in unshown if pts > first)
 
     def _frame(
         self, index: int, stamp_ns: int, reel: Reel, part: Any, depth: BitDepth

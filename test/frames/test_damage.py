@@ -58,6 +58,28 @@ def numbers_read(path, whole):
     return every
 
 
+@pytest.mark.parametrize("codec", ["libx264", "libx265"])
+@pytest.mark.parametrize("place", [10, 12])
+def test_bytes_lost_inside_a_frame_of_a_transport_stream_smear(tmp_path, codec, place):
+    path = stored(tmp_path / "a.ts", codec, list(packets(codec, 30, 0)))
+    whole, _ = read(path)
+    with av.open(str(path)) as file:
+        start = [packet.pos for packet in file.demux(video=0)][place] + 188
+    data = path.read_bytes()
+    path.write_bytes(data[:start] + data[start + 188 :])
+    numbers = numbers_read(path, whole)
+    assert None not in numbers
+    assert {*range(place - 1), *range(20, 30)} <= set(numbers)
+
+
+def test_h265_frames_that_build_on_a_lost_one_are_named(tmp_path):
+    sent = list(packets("libx265", 30, 0))
+    del sent[12]
+    frames, lost = read(stored(tmp_path / "a.mkv", "libx265", sent))
+    assert len(frames) < 29
+    assert sum("builds on a lost frame" in reason for reason in lost) == 29 - len(frames)
+
+
 @pytest.mark.parametrize("suffix", [".bag", ".h264", ".mp4", ".ts"])
 @pytest.mark.parametrize(
     ("damage", "b_frames", "place"),

@@ -22,6 +22,8 @@ ENCODERS = {
     "none": None,
     "quality": ("libx264", {"crf": "20", "g": "10", "preset": "veryfast"}),
     "bit rate": ("libx264", {"b": "500k", "g": "5", "preset": "veryfast", "tune": "zerolatency"}),
+    "intra refresh": ("libx264", {"b": "300k", "g": "5", "intra-refresh": "1", "bf": "0"}),
+    "short groups": ("libx264", {"b": "600k", "g": "2", "preset": "veryfast"}),
     "mpeg4": ("mpeg4", {"b": "800k"}),
 }
 
@@ -121,9 +123,16 @@ def test_a_camera_that_goes_round_a_few_old_pictures_is_frozen(buffers, frozen, 
 
 def test_a_clock_does_not_thaw_a_picture_that_froze_just_short_of_a_new_scene():
     last = DRIVE[0].copy()
-    last[250:300, :120] = 0
-    ticking = [last] * 15 + [with_text(last, "07:15:09", (380, 340))] * 5
+    last[200:300, :45] = 0
+    ticking = [last] * 15 + [with_text(last, "07:15", (380, 340))] * 5
     assert frozen_states([DRIVE[0], *ticking])[11:] == [True] * 10
+
+
+def test_a_ticker_does_not_hide_a_freeze():
+    images = [DRIVE[0].copy() for _ in range(15)]
+    for tick, image in enumerate(images):
+        image[330:354] = np.roll(DRIVE[0][100:124], 20 * tick, 1)
+    assert frozen_states(images)[10:] == [True] * 5
 
 
 def test_what_moves_under_an_ignore_mask_does_not_hide_a_freeze():

@@ -89,6 +89,8 @@ def _cautions(options: argparse.Namespace, frame: Frame, result: AnomalyResult) 
     camera = frame.camera or "photos"
     if state := result.blind or (result.frozen and "frozen"):
         return [f"{camera}: the camera was {state}"]
+    if frame.smeared:
+        return [f"{camera}: a packet was lost, so the road was unseen"]
     if result.lost_geometry:
         return [f"{camera}: {result.no_geometry}; no metres and no free road"]
     found = [f"{camera}: much of the road was unseen"] * result.is_mostly_unseen
