@@ -13,10 +13,6 @@ class NotAPictureError(FrameError):
     """An image holds measurements, such as depth, and no camera's picture."""
 
 
-class PoseGapError(LuccError):
-    """TF has a camera's pose at other times, but not at this one."""
-
-
 class EngineError(LuccError):
     """A back end cannot run, or gave a result that cannot be trusted."""
 

@@ -17,6 +17,8 @@ _DOUBT = 0.6  # of the threshold: a score above this is no obstacle, but no free
 _LEAST_FILL = 0.4  # of a tile's height, below which a panorama is shrunk too far to show obstacles
 _SOME_ROAD = 0.05  # of the picture
 _MOST_UPHILL = 0.25  # of the road's pixels, that a hill may lift above the horizon
+_HIGHEST_CAMERA = 4.0  # metres
+_STRAY_ROAD = 0.01  # of the road's cells, that may be mistakes above it
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
@@ -24,6 +26,18 @@ def least_cells_a_metre(maps: AnomalyMaps) -> float:
     """Return the resolution that the ground needs for the smallest obstacle to be found."""
     cells_a_pixel = maps.grid[0] / maps.layout.fit.content[0]
     return SMALLEST_PIXELS * cells_a_pixel / SMALLEST_OBSTACLE
+
+
+def surely_near_cells(maps: AnomalyMaps) -> Array:
+    """Return the ground that is resolved, whatever the lens and pitch, from any vehicle's height.
+
+    A metre spans as many cells as the ground is below the horizon, over the camera's height. The
+    horizon is no lower than the road's far end.
+    """
+    road = np.count_nonzero(maps.label_cells == ROAD, axis=1).cumsum()
+    far_end = road.searchsorted(_STRAY_ROAD * road[-1])
+    rows = np.arange(len(road)) >= far_end + _HIGHEST_CAMERA * least_cells_a_metre(maps)
+    return np.broadcast_to(rows[:, None], maps.label_cells.shape)
 
 
 def check_road_is_on_the_ground(maps: AnomalyMaps, on_ground: Array) -> None:

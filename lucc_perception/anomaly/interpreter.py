@@ -3,13 +3,20 @@
 import pickle
 from dataclasses import replace
 
+import numpy as np
+
 from lucc_perception.anomaly.confirmation import Confirmer, Followed, weak_regions
 from lucc_perception.anomaly.footing import Foot, Footing
-from lucc_perception.anomaly.free_space import check_road_is_on_the_ground, least_cells_a_metre
+from lucc_perception.anomaly.free_space import (
+    check_road_is_on_the_ground,
+    least_cells_a_metre,
+    surely_near_cells,
+)
 from lucc_perception.anomaly.maps import AnomalyMaps
 from lucc_perception.anomaly.obstacles import Placer
 from lucc_perception.anomaly.result import AnomalyResult, Confirmed, GroundView
 from lucc_perception.anomaly.settings import AnomalySettings
+from lucc_perception.arrays import Array
 from lucc_perception.errors import LuccError
 from lucc_perception.frames.clock import FrameClock
 from lucc_perception.frames.frame import Frame
@@ -59,8 +66,14 @@ class Interpreter:
             no_geometry=no_geometry,
             expected=tuple(one.region for one in followed if one.missed),
             ground=ground,
-            lost_geometry=not ground and (self._rays is not None or frame.view.pose_gap),
+            near=ground.rays.resolved if ground else self._near_without_geometry(frame.view, maps),
         )
+
+    def _near_without_geometry(self, camera: Camera, maps: AnomalyMaps) -> Array | None:
+        """A calibration that fails must never free more road than one that works."""
+        if self._rays is not None:  # it has worked, perhaps from higher than any vehicle
+            return np.zeros(maps.grid[::-1], bool)
+        return surely_near_cells(maps) if camera.lens or camera.ground else None
 
     def _feet(self, confirmed: list[Followed], maps: AnomalyMaps) -> list[tuple[Followed, Foot]]:
         """A held region keeps what it stood on, since this frame does not show it."""

@@ -55,8 +55,7 @@ class AnomalyResult:
         frozen: No new picture has come for 2 s. No road is then free.
         stale: The frame's stamp is far from the present. No ray then clears a costmap.
         no_geometry: Why there is nothing in metres, if the camera is not calibrated.
-        lost_geometry: It is calibrated, but not for this frame. No road is then free, since
-            nothing says which of it is near enough to show an obstacle.
+        near: The cells known to be near enough to show an obstacle; None with no calibration.
 
     """
 
@@ -69,7 +68,12 @@ class AnomalyResult:
     no_geometry: str | None = None
     expected: tuple[Region, ...] = ()  # followed regions that this frame's mask lacks
     ground: GroundView | None = None
-    lost_geometry: bool = False
+    near: Array | None = None
+
+    @property
+    def lost_geometry(self) -> bool:
+        """Tell whether the camera has a calibration that does not work for this frame."""
+        return self.near is not None and self.ground is None
 
     @property
     def confirmed(self) -> tuple[Confirmed, ...] | None:
@@ -122,7 +126,7 @@ class AnomalyResult:
 
     @cached_property
     def _examined(self) -> Array:
-        near = self.ground.rays.resolved if self.ground else not self.lost_geometry
+        near = True if self.near is None else self.near
         # In a road that is otherwise hidden, a few cells that seem clear are mistakes.
         road = np.count_nonzero(self._road)
         return self._seen & near & (np.count_nonzero(self._road & self._seen) >= _SCRAPS * road)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from operator import itemgetter
 from typing import Any
 
-from lucc_perception.errors import FrameError, LuccError, PoseGapError
+from lucc_perception.errors import FrameError, LuccError
 from lucc_perception.frames.bag_storage import Stored, Wanted
 from lucc_perception.frames.message_types import CAMERA_INFO, TF_MESSAGE, deserialise, stamp_of
 from lucc_perception.frames.topics import camera_info_topic, camera_of, namespace_of, tf_namespace
@@ -17,7 +17,6 @@ from lucc_perception.geometry.ground import Ground
 from lucc_perception.geometry.lens import Lens, is_rectified
 
 _AHEAD_NS = 10**9  # how much later than a frame its calibration may be recorded
-_LATE_START_NS = 30 * 10**9  # how much later than a camera its TF may begin
 _Take = Callable[[Stored, Any], None]
 
 
@@ -61,8 +60,7 @@ class _RecordedTf:
         # /tf is large, and most cameras are fixed to the ground frame without it.
         self._needs_moving |= not self._tree.connects(ground_frame, frame_id)
         if self._needs_moving:
-            linked = self._tree.connects(ground_frame, frame_id)
-            self._moving.read_to(recorded_ns + (_AHEAD_NS if linked else _LATE_START_NS))
+            self._moving.read_to(recorded_ns + _AHEAD_NS)
         return self._tree.ground(ground_frame, frame_id, stamp_ns)
 
 
@@ -104,7 +102,7 @@ class BagCalibration:
         try:
             return self._tf[namespace].ground(self._ground_frame, frame_id, stamp_ns, recorded_ns)
         except LuccError as error:
-            raise type(error)(f"{error}{f' in {namespace}' if namespace else ''}") from error
+            raise LuccError(f"{error}{f' in {namespace}' if namespace else ''}") from error
 
     def view(self, name: str, topic: str, frame_id: str, stamp_ns: int, recorded_ns: int) -> Camera:
         """Return the camera `name`, which publishes `topic`, as it was at a frame's stamp."""
@@ -119,7 +117,7 @@ class BagCalibration:
             lens = Lens.from_camera_info(info, is_rectified(topic))
             ground = self._ground(topic, frame_id or info.header.frame_id, stamp_ns, recorded_ns)
         except LuccError as error:
-            return Camera(name, lens, problem=str(error), pose_gap=isinstance(error, PoseGapError))
+            return Camera(name, lens, problem=str(error))
         return Camera(name, lens, ground)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lucc_perception.arrays import Array
-from lucc_perception.errors import LuccError, PoseGapError
+from lucc_perception.errors import LuccError
 from lucc_perception.frames.message_types import stamp_of
 from lucc_perception.geometry.ground import Ground
 from lucc_perception.geometry.rotations import quaternion_matrix
@@ -77,7 +77,7 @@ class TransformTree:
         for frame in chain:
             pose = self._links[frame].at(stamp_ns)
             if pose is None:
-                raise PoseGapError(f"no TF for {frame} within a second of the frame's stamp")
+                raise LuccError(f"no TF for {frame} within a second of the frame's stamp")
             step = quaternion_matrix(*pose[3:])
             turn, shift = step @ turn, step @ shift + pose[:3]
         return turn, shift

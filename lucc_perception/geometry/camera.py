@@ -22,7 +22,6 @@ class Camera:
             None takes them from `ground`.
         ignore_mask: Where in its picture nothing counts.
         problem: Why `lens` or `ground` is missing, if that is known.
-        pose_gap: `ground` is missing only for now: TF has it at other times.
 
     """
 
@@ -32,7 +31,6 @@ class Camera:
     rotation: int | None = None
     ignore_mask: IgnoreMask | None = None
     problem: str | None = None
-    pose_gap: bool = False
 
     @property
     def turns(self) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from scenes import CAR, LEVEL, SIZE, SKY, VEGETATION, Drive, Scene, result_of
+from scenes import CAR, LEVEL, ROAD, SIZE, SKY, VEGETATION, Drive, Scene, result_of
 
 from lucc_perception.anomaly.interpreter import Interpreter
 from lucc_perception.anomaly.maps import AnomalyMaps
@@ -118,8 +118,15 @@ def test_a_camera_that_loses_its_calibration_frees_no_road_until_it_is_back(lost
     assert np.array_equal(drive.see(Scene()).free, before.free)
 
 
-def test_nor_does_one_whose_tf_has_not_begun():
-    assert not result_of(Scene(), replace(LEVEL, ground=None, pose_gap=True)).free.any()
+@given(height=st.floats(0.3, 4), pitch=st.floats(0, 15), focal=st.floats(300, 1200))
+def test_a_camera_whose_tf_has_never_come_frees_only_what_it_would_with_it(height, pitch, focal):
+    lens = replace(LEVEL.lens, matrix=np.array([[focal, 0, 319.5], [0, focal, 179.5], [0, 0, 1]]))
+    scene, horizon = Scene(), max(round(180 - focal * np.tan(np.radians(pitch))), 0)
+    scene.labels[horizon:] = ROAD
+    known = result_of(scene, Camera(lens=lens, ground=Ground.from_pitch(height, pitch))).free
+    unknown = result_of(scene, Camera(lens=lens)).free
+    assert unknown.any()
+    assert not (unknown & ~known).any()
 
 
 def test_a_blind_camera_knows_nothing():

@@ -148,17 +148,6 @@ def test_a_moving_camera_is_placed_at_each_stamp(tmp_path):
         assert view.ground.down == pytest.approx(Ground.from_pitch(1, tick).down, abs=1e-4)
     assert (seen[0].lens.matrix[0, 0], len(seen[0].lens.distortion)) == (100, 0)
     assert "no TF for mount within a second" in seen[-1].problem
-    assert [seen[0].pose_gap, seen[-1].pose_gap] == [False, True]
-
-
-def test_tf_that_begins_seconds_after_the_camera_is_a_gap_and_none_at_all_is_not(tmp_path):
-    moving = [tf("base_footprint", "mount", 1 + tick / 100, tick=tick) for tick in range(60)]
-    other = [tf("map", "odom", tick=tick) for tick in range(30)]
-    for name, poses in {"late": other + moving[30:], "never": other}.items():
-        (tmp_path / name).mkdir()
-        topics = {"/cam/camera_info": [info()], "/tf_static": [OPTICAL], "/tf": poses}
-        (view,) = views(tmp_path / name, topics, frames=1)
-        assert (view.ground, view.pose_gap) == (None, name == "late")
 
 
 def mounted(height):

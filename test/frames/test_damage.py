@@ -75,7 +75,7 @@ def test_bytes_lost_inside_a_frame_of_a_transport_stream_smear(tmp_path, codec, 
 def test_h265_frames_that_build_on_a_lost_one_are_named(tmp_path):
     sent = list(packets("libx265", 30, 0))
     del sent[12]
-    frames, lost = read(stored(tmp_path / "a.mkv", "libx265", sent))
+    frames, lost = read(stored(tmp_path / "a.ts", "libx265", sent))
     assert len(frames) < 29
     assert sum("builds on a lost frame" in reason for reason in lost) == 29 - len(frames)
 

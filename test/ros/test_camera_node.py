@@ -11,7 +11,7 @@ from geometry_msgs.msg import TransformStamped
 from rclpy.parameter import Parameter
 from rclpy.time import Time
 
-from lucc_perception.errors import LuccError, PoseGapError
+from lucc_perception.errors import LuccError
 from lucc_perception.ros.messages.common import header_of
 from lucc_perception.ros.nodes import camera_node
 from lucc_perception.ros.nodes.calibration import Transforms
@@ -75,12 +75,6 @@ def test_poses_follow_a_replay_that_starts_again(transforms):
         transforms._buffers[""].set_transform(above("map", "ground", height, seconds), "test")
         pose = transforms.lookup("map", header_of(seconds * 10**9, "optical"))
         assert pose.translation.z == height + 1.5
-
-
-def test_a_pose_that_tf_has_only_at_other_times_is_a_gap(transforms):
-    transforms._buffers[""].set_transform(above("map", "ground", 1.0, 100), "test")
-    with pytest.raises(PoseGapError):
-        transforms.lookup("map", header_of(50 * 10**9, "optical"))
 
 
 def test_a_negative_stamp_has_no_pose(transforms):

@@ -92,7 +92,7 @@ def _cautions(options: argparse.Namespace, frame: Frame, result: AnomalyResult) 
     if frame.smeared:
         return [f"{camera}: a packet was lost, so the road was unseen"]
     if result.lost_geometry:
-        return [f"{camera}: {result.no_geometry}; no metres and no free road"]
+        return [f"{camera}: {result.no_geometry}; no metres, and little or no free road"]
     found = [f"{camera}: much of the road was unseen"] * result.is_mostly_unseen
     if result.no_geometry and (frame.view.lens or frame.view.ground or frame.view.problem):
         found.append(f"{camera}: {result.no_geometry}; no metres")

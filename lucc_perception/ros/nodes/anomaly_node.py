@@ -59,7 +59,7 @@ def _answer(one: Arrival, result: AnomalyResult) -> Answer:
     if one.frame.smeared:
         warnings.append("a video packet was lost, so no road is free until the next keyframe")
     elif result.lost_geometry:
-        warnings.append(f"no road is free: {result.no_geometry}")
+        warnings.append(f"little or no road is free: {result.no_geometry}")
     elif result.is_mostly_unseen and not errors:
         warnings.append(
             f"{result.unseen_share:.0%} of the road is unseen: dirt, darkness, glare, fog, "

@@ -13,7 +13,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.time import Time
 from std_msgs.msg import Header
 
-from lucc_perception.errors import LuccError, PoseGapError
+from lucc_perception.errors import LuccError
 from lucc_perception.frames.message_types import CAMERA_INFO, TF_MESSAGE, stamp_of
 from lucc_perception.frames.topics import camera_info_topic, tf_namespace
 from lucc_perception.geometry.camera import Camera
@@ -107,7 +107,7 @@ class Transforms:
         try:
             return buffer.lookup_transform(*frames, stamp, patience).transform
         except self._tf2.TransformException as error:
-            raise PoseGapError(
+            raise LuccError(
                 f"{missing} at the frame's stamp; check the clocks and use_sim_time"
             ) from error
 
@@ -135,7 +135,6 @@ class LiveCalibration:
     def at(self, header: Header, ground_frame: str | None) -> Camera:
         """Return the camera at a frame's stamp. Without a `ground_frame`, TF is not asked."""
         lens = ground = problem = None
-        gap = False
         try:
             if ground_frame is not None:
                 pose = self._transforms.lookup(ground_frame, header, self._camera)
@@ -143,11 +142,10 @@ class LiveCalibration:
                 ground = Ground.from_pose(pose.translation.z, turn.x, turn.y, turn.z, turn.w)
         except LuccError as error:
             problem = f"{error}, or set camera_heights and camera_pitches"
-            gap = isinstance(error, PoseGapError)
         try:
             if self._info is None:
                 raise LuccError(f"no CameraInfo on {self._topic}")
             lens = Lens.from_camera_info(self._info, self._rectified)
         except LuccError as error:
             problem = str(error)
-        return Camera(lens=lens, ground=ground, problem=problem, pose_gap=gap)
+        return Camera(lens=lens, ground=ground, problem=problem)
