@@ -31,26 +31,30 @@ class FreezeWatch:
         self._stuck: list[Array] = []  # the last scene may be a little short of the frozen picture
         self._moved_at = self._noise_at = 0.0
         self._lately: deque[tuple[float, bool]] = deque()  # each frame's time, and if it was noisy
+        self._noisy = 0  # how many of those were
 
     def is_frozen(self, pixels: Array, cells: Array, seconds: float) -> bool:
         """Take a picture's grey `pixels`, not averaged, its averaged `cells`, and a steady time."""
         if self._is_new_scene(cells):
             self._scenes.append(cells)
             self._moved_at = seconds
-        if self._is_new_noise(pixels):
+        # Just after a sign of life, there is no need to look for another.
+        is_due = seconds - max(self._moved_at, self._noise_at) >= _REPEAT_SECONDS
+        if is_due and self._is_new_noise(pixels):
             self._noises.append(pixels)
             self._noise_at = seconds
-        self._lately.append((seconds, seconds - self._noise_at < _REPEAT_SECONDS))
+        is_noisy = seconds - self._noise_at < _REPEAT_SECONDS
+        self._lately.append((seconds, is_noisy))
+        self._noisy += is_noisy
         start = seconds - FROZEN_SECONDS + _ROUNDING
         while self._lately[0][0] < start:
-            self._lately.popleft()
-        noisy = sum(noisy for _, noisy in self._lately)
-        frozen = self._moved_at < start and 2 * noisy < len(self._lately)
+            self._noisy -= self._lately.popleft()[1]
+        frozen = self._moved_at < start and 2 * self._noisy < len(self._lately)
         self._stuck = (self._stuck or [cells]) if frozen else []
         return frozen
 
     def _is_new_scene(self, cells: Array) -> bool:
-        return all(_has_moved(cells, old) for old in (*self._scenes, *self._stuck))
+        return all(_has_moved(cells, old) for old in (*self._stuck, *reversed(self._scenes)))
 
     def _is_new_noise(self, pixels: Array) -> bool:
         plain = _plain_pixels(pixels)
@@ -68,8 +72,10 @@ class FreezeWatch:
 
 def _has_moved(cells: Array, old: Array) -> bool:
     """The busiest rows do not count, since they may be a clock or a ticker."""
-    by_row = np.sort(np.count_nonzero(cv2.absdiff(cells, old) > _MOVED_LEVELS, axis=1))
-    return bool(by_row[: -round(_TEXT_SHARE * len(cells))].sum() > _MOVED_SHARE * cells.size)
+    moved, least = cv2.absdiff(cells, old) > _MOVED_LEVELS, _MOVED_SHARE * cells.size
+    if not least < (count := np.count_nonzero(moved)) <= least + _TEXT_SHARE * cells.size:
+        return bool(count > least)
+    return bool(np.sort(moved.sum(1))[: -round(_TEXT_SHARE * len(cells))].sum() > least)
 
 
 def _plain_pixels(pixels: Array) -> Array:

@@ -14,13 +14,13 @@ from lucc_perception.frames.made_up import made_up_cells
 from lucc_perception.geometry.resizing import resize_mask
 
 _SAMPLE = (504, 140)
-_ROWS = (126, 140)  # fine enough downwards for a thin streak
+_ROWS = (63, 140)  # fine enough downwards for a thin streak
 _GRID = (126, 70)  # coarse enough to average out a sensor's noise
 _BLACK, _WHITE = 14, 245
 _LIT_SHARE, _BURNT_SHARE = 0.01, 0.85
 _EDGE, _EDGE_SHARE = 3.0, 0.004
 _NIGHT = 24  # up to this, a real picture can be one grey
-_CARD_LEVELS, _CARD_SHARE = 5, 0.7
+_CARD_LEVELS, _CARD_SHARE = 5, 0.78
 
 
 class Sample:
@@ -34,8 +34,8 @@ class Sample:
         picked = cv2.resize(image, _SAMPLE, interpolation=cv2.INTER_NEAREST)
         grey = cv2.cvtColor(picked, cv2.COLOR_BGR2GRAY)
         self._ignored = ignored
-        self._rows = cv2.resize(cv2.resize(grey, (2 * _ROWS[0], _ROWS[1])), _ROWS)
-        self._cells = cv2.resize(self._rows, _GRID)
+        self._rows = cv2.resize(grey, _ROWS)
+        self._cells = cv2.resize(cv2.resize(grey, None, fx=0.5, fy=0.5), _GRID)
         self.pixels = self._watched(np.ascontiguousarray(grey[::2, ::2]))
         self.cells = self._watched(self._cells)
 
@@ -63,7 +63,8 @@ class Sample:
         # A recorder's card is a few lines of text, or a logo on one colour.
         one_colour = np.convolve(shares[_NIGHT + 1 : _WHITE + 1], np.ones(_CARD_LEVELS)).max()
         steps = cv2.absdiff(self._cells[:, 1:], self._cells[:, :-1]).max(1)
-        is_bare = np.mean(steps < _CARD_LEVELS) > _CARD_SHARE and shares[: _NIGHT + 1].sum() < 0.5
+        is_bare = np.count_nonzero(steps < _CARD_LEVELS) > _CARD_SHARE * len(steps)
+        is_bare &= shares[: _NIGHT + 1].sum() < 0.5
         return "blank" if is_bare or one_colour > _CARD_SHARE else None
 
     @cached_property

@@ -10,19 +10,21 @@ from lucc_perception.arrays import Array
 _SHAPES = ((1 / 24, 0.95, 0.65), (1 / 9, 0.25, 0.5))
 _RIPPLE = 2  # grey levels that a later encoder leaves on a repeated row
 _SEAM = 6  # rows over which it blurs the upper edge
+_CRUSHED = 8
 _NEARLY_ALL, _MOST = 0.92, 0.7
 
 
 def made_up_cells(cells: Array) -> Array:
     """Return true where, from a level seam, one row of grey cells is repeated downwards."""
     found = np.zeros_like(cells)
-    for *shape, above in _SHAPES:
-        height, width = (np.multiply(cells.shape, shape) // 2 * 2 + 1).astype(int).tolist()
+    for tall, wide, above in _SHAPES:
+        height, width = int(tall * len(cells)) | 1, int(wide * cells.shape[1]) | 1
         share = _repeated_share(cells, height, width)
         inside = (share >= round(255 * _NEARLY_ALL)).view(np.uint8)
-        seams = inside & (np.roll(share, _SEAM, 0) <= round(255 * above))
-        seams[: height // 2 + 1] = inside[: height // 2 + 1]
-        centres = np.zeros_like(cells)
+        seams = inside.copy()
+        seams[_SEAM:] &= share[:-_SEAM] <= round(255 * above)
+        centres = inside & (cells <= _CRUSHED)  # shows nothing, whoever made it
+        seams &= ~centres
         while seams.any():
             top, left = divmod(int(seams.argmax()), seams.shape[1])
             *_, across, down = cv2.floodFill(inside, None, (left, top), (2,), flags=8)[3]
@@ -30,8 +32,9 @@ def made_up_cells(cells: Array) -> Array:
             inside &= 1
             seams &= inside
             # The picture's own edge is a seam only for what runs right across or down it.
-            spans = np.divide((down + height, across + width), cells.shape).max() > _NEARLY_ALL
-            if (spans or top > height // 2) and not _is_plain_road(cells[top:], area[top:]):
+            spans = max((down + height) / len(cells), (across + width) / cells.shape[1])
+            has_seam = spans > _NEARLY_ALL or top > height // 2
+            if has_seam and not _is_plain_road(cells[top:], area[top:]):
                 centres |= area
         if centres.any():
             found |= cv2.dilate(centres, np.ones((height + _SEAM, width), np.uint8))
