@@ -12,6 +12,7 @@ _BUFFERS = 8  # a stalled driver may go round this many old pictures
 _MOVED_LEVELS, _MOVED_SHARE = 6, 0.015  # over an encoder's ripple
 _TEXT_SHARE = 0.1  # of the rows
 _PLAIN_SHARE, _NOISY_SHARE = 0.25, 0.03  # of the pixels, and of those
+_TO_LIVE, _TO_THAW = 0.5, 0.75  # shares of the frames that must be noisy
 _TILES = (9, 7)
 _UNCLIPPED = (20, 250)
 _REPEAT_SECONDS = 0.09  # a recorder pads a slow camera by repeating its pictures
@@ -38,9 +39,7 @@ class FreezeWatch:
         if self._is_new_scene(cells):
             self._scenes.append(cells)
             self._moved_at = seconds
-        # Just after a sign of life, there is no need to look for another.
-        is_due = seconds - max(self._moved_at, self._noise_at) >= _REPEAT_SECONDS
-        if is_due and self._is_new_noise(pixels):
+        elif self._is_new_noise(pixels):
             self._noises.append(pixels)
             self._noise_at = seconds
         is_noisy = seconds - self._noise_at < _REPEAT_SECONDS
@@ -49,7 +48,8 @@ class FreezeWatch:
         start = seconds - FROZEN_SECONDS + _ROUNDING
         while self._lately[0][0] < start:
             self._noisy -= self._lately.popleft()[1]
-        frozen = self._moved_at < start and 2 * self._noisy < len(self._lately)
+        needed = _TO_THAW if self._stuck else _TO_LIVE
+        frozen = self._moved_at < start and self._noisy < needed * len(self._lately)
         self._stuck = (self._stuck or [cells]) if frozen else []
         return frozen
 
