@@ -6,7 +6,6 @@ from typing import Any
 import av
 
 from lucc_perception.errors import FrameError
-from lucc_perception.frames.frame import SMEARED
 from lucc_perception.frames.h264 import FrameNumbers
 from lucc_perception.frames.jpeg import check_ending
 
@@ -79,5 +78,5 @@ class GuardedDecoder:
             elif picture.key_frame and self._keyframes_count:
                 self._damaged = False
             if self._damaged:
-                picture.opaque = SMEARED
+                picture.opaque = object()  # one each: PyAV 17 frees a shared one with any picture
         return pictures

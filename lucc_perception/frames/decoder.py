@@ -10,7 +10,6 @@ from lucc_perception.arrays import Array
 from lucc_perception.errors import FrameError
 from lucc_perception.frames.bit_depth import BitDepth
 from lucc_perception.frames.encodings import START_CODES, decode_message, format_of
-from lucc_perception.frames.frame import SMEARED
 from lucc_perception.frames.message_types import frame_id_in, stamp_of
 
 if TYPE_CHECKING:
@@ -54,8 +53,8 @@ def video_codec(message: Any) -> str | None:
 
 
 def is_smeared(frame: Any) -> bool:
-    """Tell whether what FFmpeg decoded builds on a lost or damaged frame."""
-    return bool(frame.opaque == SMEARED)
+    """Tell whether what FFmpeg decoded builds on a lost or damaged frame, as it was marked."""
+    return frame.opaque is not None
 
 
 def video_frame_to_bgr(frame: Any) -> Array:

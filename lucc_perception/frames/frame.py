@@ -9,7 +9,6 @@ from lucc_perception.frames.timebase import Timebase
 from lucc_perception.geometry.camera import Camera
 
 MAX_PIXELS = 8192 * 8192
-SMEARED = "smeared"  # the `opaque` of an FFmpeg picture that builds on a lost or damaged one
 
 
 @dataclass(frozen=True)
