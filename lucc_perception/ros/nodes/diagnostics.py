@@ -88,11 +88,13 @@ class CameraHealth:
         self._lost += frames
         self._lost_at = time.monotonic()
 
-    def count_result(self, pipeline_seconds: float, arrived: float, since_stamp: float) -> None:
-        """Note that the frame which arrived at this time has been published."""
+    def count_result(
+        self, pipeline_seconds: float, since_arrival: float, since_stamp: float
+    ) -> None:
+        """Note that a frame has been published."""
         self._processed += 1
         self._pipeline_seconds += pipeline_seconds
-        self._latencies.append((time.monotonic() - arrived, since_stamp))
+        self._latencies.append((since_arrival, since_stamp))
 
     def note_findings(
         self, errors: Sequence[str], warnings: Sequence[str], values: Mapping[str, object]

@@ -163,8 +163,9 @@ class LiveCamera:
         self._no_geometry, warnings = problem, [*answer.warnings, *filter(None, [problem])]
         warnings += ["stale results, which clear no costmap"] * stale
         self.health.note_findings(answer.errors, warnings, answer.values)
+        latency = time.monotonic() - waiting.arrived  # first, so that it never exceeds the age
         age = self._freshness.age(waiting.picture.stamp_ns)
-        self.health.count_result(pipeline_seconds, waiting.arrived, age)
+        self.health.count_result(pipeline_seconds, latency, age)
 
     def status(self, node_name: str) -> DiagnosticStatus:
         """Report on a camera that has been started."""
