@@ -38,6 +38,7 @@ class FreezeWatch:
         """Take a picture's grey `pixels`, not averaged, its averaged `cells`, and a steady time."""
         if self._is_new_scene(cells):
             self._scenes.append(cells)
+            self._noises.append(pixels)  # or its first repeat would pass for new noise
             self._moved_at = seconds
         elif self._is_new_noise(pixels):
             self._noises.append(pixels)
