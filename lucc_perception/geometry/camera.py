@@ -39,6 +39,11 @@ class Camera:
             return self.rotation // 90 % 4
         return self.ground.turns if self.ground else 0
 
+    @property
+    def expects_metres(self) -> bool:
+        """Tell whether a calibration was given or looked for, so that its failure needs naming."""
+        return bool(self.lens or self.ground or self.problem)
+
     def ignored(self, size: Size) -> Array | None:
         """Return true where a frame of `size` is ignored, or None if nothing is."""
         return self.ignore_mask.at(size) if self.ignore_mask else None

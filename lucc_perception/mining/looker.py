@@ -46,7 +46,7 @@ class Looker:
             self._sightings, self._is_blind = sightings_in(result), bool(result.blind)
             self._last = frame.image.shape, thumbnail
             self.runs += 1
-            if frame.view.lens or frame.view.ground or frame.view.problem:
+            if frame.view.expects_metres:
                 self.no_geometry = self.no_geometry or result.no_geometry
         self.looks += 1
         self.blind += self._is_blind

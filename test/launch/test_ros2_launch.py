@@ -11,10 +11,11 @@ from pathlib import Path
 
 import pytest
 import yaml
+from aged_gallery import aged_gallery
 from footage import make_bag, make_video, street
 
 from lucc_perception.frames.sources import open_sources
-from lucc_perception.reid.gallery.store import open_gallery, read_gallery
+from lucc_perception.reid.gallery.store import read_gallery
 from lucc_perception.ros.nodes.settings import NODE_SETTINGS
 
 if not shutil.which("ros2"):
@@ -238,11 +239,7 @@ def test_a_gallery_and_a_node_in_another_namespace_find_each_other(peer, tmp_pat
 
 
 def test_retention_days_as_an_argument_erases_old_sightings(peer, tmp_path):
-    with open_gallery(path := tmp_path / "g.db") as gallery, gallery.transaction():
-        for days in (31, 29):
-            _, sighting = gallery.add_sighting(None, f"{days} days ago", 0)
-            older = "UPDATE sightings SET recorded = recorded - ? WHERE id = ?"
-            gallery._execute(older, (86400 * days, sighting))
+    path = aged_gallery(tmp_path / "g.db")
 
     def cameras():
         with read_gallery(path) as gallery:

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 
 import cv2
 import pytest
+from aged_gallery import aged_gallery
 from computers import SUPPORT, Switch, node_command, ros_arguments, wait_for
 from passing_vehicles import CROP, Lane, look_of
 from peers import NodeProcess
@@ -253,11 +254,7 @@ main()
 
 
 def test_a_node_whose_clock_has_jumped_erases_only_what_is_due(peer, tmp_path):
-    with open_gallery(path := tmp_path / "g.db") as gallery, gallery.transaction():
-        for days in (31, 29):
-            _, sighting = gallery.add_sighting(None, f"{days} days ago", 0)
-            older = "UPDATE sightings SET recorded = recorded - ? WHERE id = ?"
-            gallery._execute(older, (86400 * days, sighting))
+    path = aged_gallery(tmp_path / "g.db")
     command = [sys.executable, "-c", A_YEAR_AHEAD]
     with NodeProcess(command, tmp_path / "log", gallery=path, retention_days=30) as node:
         peer.status("", name=node.name)

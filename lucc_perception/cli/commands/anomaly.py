@@ -94,7 +94,7 @@ def _cautions(options: argparse.Namespace, frame: Frame, result: AnomalyResult) 
     if result.lost_geometry:
         return [f"{camera}: {result.no_geometry}; no metres, and little or no free road"]
     found = [f"{camera}: much of the road was unseen"] * result.is_mostly_unseen
-    if result.no_geometry and (frame.view.lens or frame.view.ground or frame.view.problem):
+    if result.no_geometry and frame.view.expects_metres:
         found.append(f"{camera}: {result.no_geometry}; no metres")
     if options.bag and result.ground and result.ground.rays_are_held_back:
         found.append(f"{camera}: the blind strip passed --raytrace-min-range, so rays are missing")
